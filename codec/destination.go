@@ -1,0 +1,83 @@
+package codec
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxNameSize is the longest destination name, in bytes.
+const MaxNameSize = 255
+
+// DestinationKind tells a queue from a topic.
+type DestinationKind uint8
+
+// The kinds of destination.
+const (
+	Queue DestinationKind = iota // each message goes to one consumer
+	Topic                        // each message goes to every subscriber
+)
+
+func (k DestinationKind) String() string {
+	if k == Topic {
+		return "topic"
+	}
+	return "queue"
+}
+
+// Destination names a queue or a topic. A queue and a topic of the same name
+// are separate. The zero value means no destination.
+type Destination struct {
+	Kind DestinationKind
+	Name string
+}
+
+// ParseDestination reads "queue://name", "topic://name" or a bare queue name.
+func ParseDestination(text string) (Destination, error) {
+	d := Destination{Name: text}
+	if scheme, name, found := strings.Cut(text, "://"); found {
+		switch strings.ToLower(scheme) {
+		case "queue":
+			d = Destination{Queue, name}
+		case "topic":
+			d = Destination{Topic, name}
+		default:
+			return Destination{}, Errorf(CodeDestination, "destination %.80q must start with queue:// or topic://", text)
+		}
+	}
+	return d, d.Validate()
+}
+
+func (d Destination) String() string { return d.Kind.String() + "://" + d.Name }
+
+// MarshalText returns the form that [ParseDestination] reads.
+func (d Destination) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText is [ParseDestination].
+func (d *Destination) UnmarshalText(text []byte) (err error) {
+	*d, err = ParseDestination(string(text))
+	return err
+}
+
+// Validate reports why d cannot name a destination. Names are printable, so
+// they are safe to show in a log or a terminal.
+func (d Destination) Validate() error {
+	var problem string
+	switch name := d.Name; {
+	case d.Kind > Topic:
+		problem = "is neither a queue's nor a topic's"
+	case name == "":
+		problem = "is empty"
+	case len(name) > MaxNameSize:
+		problem = "is longer than 255 bytes"
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
+		problem = "holds a character that is not printable"
+	case strings.TrimSpace(name) != name:
+		problem = "starts or ends with a space"
+	case strings.ContainsAny(name, "*>,"):
+		problem = "holds one of the reserved characters * > ,"
+	default:
+		return nil
+	}
+	return Errorf(CodeDestination, "destination name %.80q %s", d.Name, problem)
+}

@@ -1,0 +1,41 @@
+package codec
+
+import "fmt"
+
+// Code is the kind of an [Error]. Codes are part of the protocol.
+type Code string
+
+// The codes that a broker sends.
+const (
+	CodeProtocol       Code = "protocol"
+	CodeVersion        Code = "version"
+	CodeDestination    Code = "invalid_destination"
+	CodeInvalidMessage Code = "invalid_message"
+	CodeTooLarge       Code = "too_large"
+	CodeLimit          Code = "limit"
+	CodeStorage        Code = "storage"
+	CodeSlowConsumer   Code = "slow_consumer"
+	CodeTimeout        Code = "timeout"
+	CodeShutdown       Code = "shutdown"
+	CodeInternal       Code = "internal"
+)
+
+// Error is a failure that can cross the wire. Under errors.Is, two errors
+// match when their codes do.
+type Error struct {
+	Code   Code   `msgpack:"code"`
+	Reason string `msgpack:"reason"`
+}
+
+// Errorf returns an [Error] with a formatted reason.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Reason }
+
+// Is reports whether target is an [Error] with the same code.
+func (e *Error) Is(target error) bool {
+	other, ok := target.(*Error)
+	return ok && other.Code == e.Code
+}

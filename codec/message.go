@@ -1,0 +1,93 @@
+package codec
+
+import (
+	"fmt"
+	"time"
+)
+
+// Limits on one message.
+const (
+	// DefaultMaxBodySize is the largest body that a broker takes by default.
+	DefaultMaxBodySize = 64 << 20
+	// MaxBodySize is the largest body that any broker can be set to take.
+	MaxBodySize = 1 << 30
+	// MaxHeaderSize bounds everything in a message but its body, as encoded.
+	MaxHeaderSize = 1 << 20
+	// MaxProperties bounds the number of properties.
+	MaxProperties = 4096
+)
+
+// Message is what a producer sends and a consumer receives. The zero value
+// of every field is its default, and costs nothing on the wire.
+type Message struct {
+	Body []byte
+	// Kind says how to read Body. The broker never looks inside a body.
+	Kind BodyKind
+	// NonPersistent messages skip the journal. They are faster, and are gone
+	// after the broker restarts.
+	NonPersistent bool
+	// Priority lets a message overtake those of lower priority in the broker.
+	Priority Priority
+
+	// Properties holds values of type bool, int8, int16, int32, int64,
+	// float32, float64, string, []byte or nil, which keep their type. An int
+	// arrives as an int64.
+	Properties    map[string]any
+	CorrelationID string
+	ReplyTo       Destination
+	Type          string
+	// Group, Expiry and DeliveryTime reach the consumer unchanged, the times
+	// to the microsecond. The broker does not act on them.
+	Group        string
+	Expiry       time.Time
+	DeliveryTime time.Time
+
+	// The rest is set on receipt, and ignored by a send.
+
+	ID ID
+	// Timestamp is when the producer began the batch that holds the message.
+	Timestamp   time.Time
+	Destination Destination
+	// Redeliveries is above zero if a consumer may have seen the message before.
+	Redeliveries int
+}
+
+// BodyKind is the JMS type of a body.
+type BodyKind uint8
+
+// The kinds of body. Map, stream and object bodies hold msgpack.
+const (
+	BytesBody BodyKind = iota
+	TextBody
+	MapBody
+	StreamBody
+	ObjectBody
+	NoBody
+)
+
+// MaxPriority is the most urgent priority level; 0 is the least.
+const MaxPriority = 9
+
+const defaultPriority = 4
+
+// Priority is a JMS priority. Its zero value is the default level, 4.
+type Priority struct{ aboveDefault int8 }
+
+// PriorityOf returns the priority of a level, held within 0 to 9.
+func PriorityOf(level int) Priority {
+	return Priority{int8(min(max(level, 0), MaxPriority) - defaultPriority)}
+}
+
+// Level returns 0 to 9.
+func (p Priority) Level() int { return int(p.aboveDefault) + defaultPriority }
+
+// StreamID is the random identity of one producer.
+type StreamID [16]byte
+
+// ID identifies a message everywhere, and stays the same on redelivery.
+type ID struct {
+	Stream StreamID
+	Seq    uint64
+}
+
+func (id ID) String() string { return fmt.Sprintf("ID:%x:%d", id.Stream[:], id.Seq) }

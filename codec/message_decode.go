@@ -1,0 +1,169 @@
+package codec
+
+import (
+	"time"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+// SkipMessages validates the first n messages of b and returns what follows
+// them. It allocates nothing, and whatever it accepts a [Decoder] can read.
+func SkipMessages(b []byte, n, maxBodySize int) ([]byte, error) {
+	for range n {
+		body, fields, rest, err := readBody(b)
+		if err == nil && fields > 1 {
+			rest, err = readHeaders(rest, fields, nil)
+		}
+		if err == nil {
+			err = CheckBodySize(len(body), maxBodySize)
+		}
+		if err != nil {
+			return nil, err
+		}
+		b = rest
+	}
+	return b, nil
+}
+
+func readBody(b []byte) (body []byte, fields uint32, rest []byte, err error) {
+	fields, b, err = msgp.ReadArrayHeaderBytes(b)
+	if err != nil {
+		return nil, 0, nil, invalidMessage("array", err)
+	}
+	if fields == 0 || fields > fieldCount {
+		return nil, 0, nil, Errorf(CodeInvalidMessage, "a message has 1 to %d fields, not %d", fieldCount, fields)
+	}
+	body, b, err = msgp.ReadBytesZC(b)
+	if err != nil {
+		return nil, 0, nil, invalidMessage("body", err)
+	}
+	return body, fields, b, nil
+}
+
+var fieldNames = [fieldCount]string{
+	"body", "body kind", "properties", "correlation id", "reply-to", "type", "group", "expiry", "delivery time",
+}
+
+func invalidMessage(part string, err error) error {
+	return Errorf(CodeInvalidMessage, "bad message %s: %v", part, err)
+}
+
+// readHeaders reads the fields after the body into m, or only checks them if
+// m is nil. Nothing in m aliases b.
+func readHeaders(b []byte, fields uint32, m *Message) ([]byte, error) {
+	start := len(b)
+	for field := fieldKind; field < int(fields); field++ {
+		if msgp.IsNil(b) {
+			b = b[1:]
+			continue
+		}
+		var err error
+		switch field {
+		case fieldKind:
+			b, err = readKind(b, m)
+		case fieldProperties:
+			b, err = readProperties(b, m)
+		case fieldExpiry, fieldDeliveryTime:
+			b, err = readTime(b, field, m)
+		default:
+			b, err = readText(b, field, m)
+		}
+		if err != nil {
+			return nil, invalidMessage(fieldNames[field], err)
+		}
+	}
+	if size := start - len(b); size > MaxHeaderSize {
+		return nil, headersTooLarge(size)
+	}
+	return b, nil
+}
+
+func readKind(b []byte, m *Message) ([]byte, error) {
+	kind, b, err := msgp.ReadUint64Bytes(b)
+	if err != nil {
+		return nil, err
+	}
+	if m != nil {
+		m.Kind = BodyKind(kind)
+	}
+	return b, checkKind(kind)
+}
+
+func readTime(b []byte, field int, m *Message) ([]byte, error) {
+	micros, b, err := msgp.ReadInt64Bytes(b)
+	switch {
+	case err != nil || m == nil:
+	case field == fieldExpiry:
+		m.Expiry = time.UnixMicro(micros)
+	default:
+		m.DeliveryTime = time.UnixMicro(micros)
+	}
+	return b, err
+}
+
+func readText(b []byte, field int, m *Message) ([]byte, error) {
+	text, b, err := msgp.ReadStringZC(b)
+	switch {
+	case err != nil:
+	case field == fieldReplyTo:
+		err = readReplyTo(text, m)
+	case m == nil:
+	case field == fieldCorrelationID:
+		m.CorrelationID = string(text)
+	case field == fieldType:
+		m.Type = string(text)
+	default:
+		m.Group = string(text)
+	}
+	return b, err
+}
+
+func readReplyTo(text []byte, m *Message) error {
+	if m != nil {
+		return m.ReplyTo.UnmarshalText(text)
+	}
+	_, err := ParseDestination(msgp.UnsafeString(text))
+	return err
+}
+
+// Decoder reads the messages of one delivery in turn.
+type Decoder struct {
+	shared  Message // what the delivery says of all its messages
+	rest    []byte
+	nextSeq uint64
+}
+
+// Reset starts on the messages of d, which the decoder borrows.
+func (dec *Decoder) Reset(d *Delivery, from Destination) {
+	*dec = Decoder{
+		shared: Message{
+			NonPersistent: !d.Persistent,
+			Priority:      d.Priority,
+			ID:            d.First,
+			Timestamp:     time.UnixMicro(d.Timestamp),
+			Destination:   from,
+			Redeliveries:  d.Redeliveries,
+		},
+		rest:    d.Messages,
+		nextSeq: d.First.Seq,
+	}
+}
+
+// Next decodes the next message into m, whose Body then aliases the delivery.
+func (dec *Decoder) Next(m *Message) error {
+	body, fields, rest, err := readBody(dec.rest)
+	if err != nil {
+		return err
+	}
+	*m = dec.shared
+	m.Body = body[:len(body):len(body)]
+	m.ID.Seq = dec.nextSeq
+	if fields > 1 {
+		if rest, err = readHeaders(rest, fields, m); err != nil {
+			return err
+		}
+	}
+	dec.rest = rest
+	dec.nextSeq++
+	return nil
+}

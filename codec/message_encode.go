@@ -1,0 +1,156 @@
+package codec
+
+import (
+	"time"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+// A message is a msgpack array of these fields, commonest first. An absent
+// field is nil, and trailing absent fields are left out.
+const (
+	fieldBody = iota
+	fieldKind
+	fieldProperties
+	fieldCorrelationID
+	fieldReplyTo
+	fieldType
+	fieldGroup
+	fieldExpiry
+	fieldDeliveryTime
+	fieldCount
+)
+
+// Headers is the encoded part of a message that follows its body. Encoding it
+// apart tells a sender the message's size, and that it is valid, before any
+// of it enters a batch. The zero value stands for a message that is only a body.
+type Headers struct {
+	fields  uint32
+	encoded []byte
+}
+
+// Size returns the encoded size in bytes.
+func (h Headers) Size() int { return len(h.encoded) }
+
+// HasHeaders reports whether m has anything for [EncodeHeaders] to encode.
+func HasHeaders(m *Message) bool { return lastField(m) != fieldBody }
+
+func lastField(m *Message) int {
+	switch {
+	case !m.DeliveryTime.IsZero():
+		return fieldDeliveryTime
+	case !m.Expiry.IsZero():
+		return fieldExpiry
+	case m.Group != "":
+		return fieldGroup
+	case m.Type != "":
+		return fieldType
+	case m.ReplyTo != Destination{}:
+		return fieldReplyTo
+	case m.CorrelationID != "":
+		return fieldCorrelationID
+	case len(m.Properties) > 0:
+		return fieldProperties
+	case m.Kind != BytesBody:
+		return fieldKind
+	}
+	return fieldBody
+}
+
+// EncodeHeaders encodes m's headers into scratch, which the result borrows.
+func EncodeHeaders(scratch []byte, m *Message) (Headers, error) {
+	b, last := scratch[:0], lastField(m)
+	var err error
+	for field := fieldKind; field <= last && err == nil; field++ {
+		b, err = appendField(b, m, field)
+	}
+	if err == nil && len(b) > MaxHeaderSize {
+		err = headersTooLarge(len(b))
+	}
+	if err != nil {
+		return Headers{}, err
+	}
+	return Headers{fields: uint32(last), encoded: b}, nil
+}
+
+func headersTooLarge(size int) error {
+	return Errorf(CodeTooLarge, "headers and properties take %d bytes; the limit is %d", size, MaxHeaderSize)
+}
+
+// CheckBodySize returns the error for a body past limit, or nil.
+func CheckBodySize(size, limit int) error {
+	if size <= limit {
+		return nil
+	}
+	return bodyTooLarge(size, limit)
+}
+
+func bodyTooLarge(size, limit int) error {
+	return Errorf(CodeTooLarge, "a message body of %d bytes is over the broker's limit of %d", size, limit)
+}
+
+func appendField(b []byte, m *Message, field int) ([]byte, error) {
+	switch field {
+	case fieldKind:
+		return msgp.AppendUint8(b, uint8(m.Kind)), checkKind(uint64(m.Kind))
+	case fieldProperties:
+		return appendProperties(b, m.Properties)
+	case fieldCorrelationID:
+		return appendText(b, m.CorrelationID), nil
+	case fieldReplyTo:
+		if m.ReplyTo == (Destination{}) {
+			return msgp.AppendNil(b), nil
+		}
+		return msgp.AppendString(b, m.ReplyTo.String()), m.ReplyTo.Validate()
+	case fieldType:
+		return appendText(b, m.Type), nil
+	case fieldGroup:
+		return appendText(b, m.Group), nil
+	case fieldExpiry:
+		return appendTime(b, m.Expiry), nil
+	default:
+		return appendTime(b, m.DeliveryTime), nil
+	}
+}
+
+func checkKind(kind uint64) error {
+	if kind > uint64(NoBody) {
+		return Errorf(CodeInvalidMessage, "unknown body kind %d", kind)
+	}
+	return nil
+}
+
+func appendText(b []byte, s string) []byte {
+	if s == "" {
+		return msgp.AppendNil(b)
+	}
+	return msgp.AppendString(b, s)
+}
+
+func appendTime(b []byte, t time.Time) []byte {
+	if t.IsZero() {
+		return msgp.AppendNil(b)
+	}
+	return msgp.AppendInt64(b, t.UnixMicro())
+}
+
+// AppendMessage appends one encoded message to b.
+func AppendMessage(b, body []byte, h Headers) []byte {
+	b = msgp.AppendBytes(msgp.AppendArrayHeader(b, 1+h.fields), body)
+	if h.fields == 0 {
+		return b
+	}
+	return append(b, h.encoded...)
+}
+
+// MessageSize returns how many bytes [AppendMessage] appends.
+func MessageSize(body []byte, h Headers) int {
+	size := len(body) + len(h.encoded)
+	switch {
+	case len(body) < 1<<8:
+		return size + 3
+	case len(body) < 1<<16:
+		return size + 4
+	}
+	return size + 6
+}
