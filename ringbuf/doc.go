@@ -26,9 +26,9 @@
 //     carry on, with the rest of the same run too. Producers find the ring full
 //     when they come round to such a slot, even if [Ring.Len] is zero.
 //
-// So calls are lock-free, but delivery is not: in the strict sense, a queue
-// that must tell the truth about "empty" and "full" could not be built on this
-// one without waiting. Precisely:
+// So the calls are lock-free, but the ring is not a lock-free queue in the strict
+// sense: a caller that retries until it succeeds may be waiting for a suspended
+// goroutine. These are the only failures:
 //
 //   - A push fails, or stops short, only if the next slot still holds a unit
 //     from the previous lap that is unclaimed, or claimed by a call in progress.
