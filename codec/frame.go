@@ -36,13 +36,12 @@ const (
 	FrameDeliver                      // broker: [Delivery]
 	FrameCredit                       // client: [Counts] of further messages and bytes to deliver
 	FrameAck                          // client: [Counts] of the first tag and the number of messages to settle
-	FrameRelease                      // client: as an ack, but the messages are to be redelivered
 )
 
 var frameNames = [...]string{
 	FrameHello: "hello", FrameWelcome: "welcome", FramePing: "ping", FrameRequest: "request", FrameReply: "reply",
 	FrameFailure: "failure", FramePublish: "publish", FrameConfirm: "confirm", FrameWant: "want",
-	FrameDeliver: "deliver", FrameCredit: "credit", FrameAck: "ack", FrameRelease: "release",
+	FrameDeliver: "deliver", FrameCredit: "credit", FrameAck: "ack",
 }
 
 func (t FrameType) String() string {

@@ -129,7 +129,9 @@ func readReplyTo(text []byte, m *Message) error {
 // Decoder reads the messages of one delivery in turn.
 type Decoder struct {
 	shared  Message // what the delivery says of all its messages
-	rest    []byte
+	data    []byte
+	offset  int // of the next message in data
+	last    int // of the message before it
 	nextSeq uint64
 }
 
@@ -144,14 +146,14 @@ func (dec *Decoder) Reset(d *Delivery, from Destination) {
 			Destination:   from,
 			Redeliveries:  d.Redeliveries,
 		},
-		rest:    d.Messages,
+		data:    d.Messages,
 		nextSeq: d.First.Seq,
 	}
 }
 
 // Next decodes the next message into m, whose Body then aliases the delivery.
 func (dec *Decoder) Next(m *Message) error {
-	body, fields, rest, err := readBody(dec.rest)
+	body, fields, rest, err := readBody(dec.data[dec.offset:])
 	if err != nil {
 		return err
 	}
@@ -163,7 +165,16 @@ func (dec *Decoder) Next(m *Message) error {
 			return err
 		}
 	}
-	dec.rest = rest
+	dec.last, dec.offset = dec.offset, len(dec.data)-len(rest)
 	dec.nextSeq++
 	return nil
 }
+
+// Unread undoes the last call to Next.
+func (dec *Decoder) Unread() {
+	dec.offset = dec.last
+	dec.nextSeq--
+}
+
+// Remaining returns the number of bytes not yet decoded.
+func (dec *Decoder) Remaining() int { return len(dec.data) - dec.offset }

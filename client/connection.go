@@ -1,0 +1,291 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// closeTimeout bounds how long any Close waits for handlers and the broker.
+const closeTimeout = 30 * time.Second
+
+// Connection is one connection to a broker. It does not reconnect: once it is
+// lost, every call on it and on what it holds returns [ErrConnectionLost].
+type Connection struct {
+	transport io.ReadWriteCloser
+	welcome   codec.Welcome // set before welcomed is closed
+	welcomed  chan struct{}
+	done      chan struct{}
+	wake      chan struct{} // tells the writer to look at outbox and dirty
+	heard     atomic.Bool   // whether anything was read since the last heartbeat
+	running   sync.WaitGroup
+	closeOnce func() error
+
+	// A link may take mu while it holds its own lock, so nothing calls a link
+	// while holding mu.
+	mu       sync.Mutex
+	err      error
+	lastID   uint64 // of links and of requests
+	links    map[uint64]link
+	requests map[uint64]chan *codec.Reply
+	outbox   []byte // control frames for the writer
+	dirty    []link // links with frames for the writer
+}
+
+// link is a producer or a consumer.
+type link interface {
+	// gather hands the writer whatever the link has to send.
+	gather(w *writeBatch)
+	// fail ends the link without the broker's help.
+	fail(err error)
+	close(ctx context.Context) error
+	base() *endpoint
+}
+
+// endpoint is what every link has.
+type endpoint struct {
+	owner *Session
+	id    uint64
+	dirty bool // whether it is in the connection's dirty list, whose lock guards this
+}
+
+func (e *endpoint) base() *endpoint { return e }
+
+// Open speaks to a broker over a transport of the caller's choice, which it
+// closes in the end. Most programs call [Dial] instead.
+func Open(ctx context.Context, transport io.ReadWriteCloser) (*Connection, error) {
+	c := &Connection{
+		transport: transport,
+		welcomed:  make(chan struct{}),
+		done:      make(chan struct{}),
+		wake:      make(chan struct{}, 1),
+		links:     map[uint64]link{},
+		requests:  map[uint64]chan *codec.Reply{},
+	}
+	c.closeOnce = sync.OnceValue(c.close)
+	c.post(&codec.Hello{Version: codec.Version})
+	c.running.Go(c.readLoop)
+	c.running.Go(c.writeLoop)
+	select {
+	case <-c.welcomed:
+		c.running.Go(c.heartbeatLoop)
+		return c, nil
+	case <-c.done:
+	case <-ctx.Done():
+		c.fail(fmt.Errorf("no answer to the handshake: %w", ctx.Err()))
+	}
+	c.running.Wait()
+	return nil, c.Err()
+}
+
+// Done is closed when the connection has ended.
+func (c *Connection) Done() <-chan struct{} { return c.done }
+
+// Err returns why the connection ended, or nil if it has not.
+func (c *Connection) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// MaxBodySize returns the largest body that the broker takes, in bytes.
+func (c *Connection) MaxBodySize() int { return c.welcome.MaxBodySize }
+
+// Stats describes the broker.
+func (c *Connection) Stats(ctx context.Context) (Stats, error) {
+	reply, err := c.request(ctx, &codec.Request{Op: codec.OpStats})
+	if err != nil {
+		return Stats{}, err
+	}
+	return *cmp.Or(reply.Stats, &Stats{}), nil
+}
+
+// Destinations lists the broker's queues, then its topics, by name.
+func (c *Connection) Destinations(ctx context.Context) ([]DestinationInfo, error) {
+	var all []DestinationInfo
+	for after := uint64(0); ; {
+		reply, err := c.request(ctx, &codec.Request{Op: codec.OpDestinations, After: after})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, reply.Destinations...)
+		if after = reply.Next; after == 0 {
+			break
+		}
+	}
+	slices.SortFunc(all, func(a, b DestinationInfo) int {
+		return cmp.Or(cmp.Compare(a.Destination.Kind, b.Destination.Kind), cmp.Compare(a.Destination.Name, b.Destination.Name))
+	})
+	return all, nil
+}
+
+// Close closes every consumer and producer, as their own Close does, and then
+// the connection. An error means that some send or acknowledgement was not
+// confirmed. Do not call it from a handler, for which it would wait.
+func (c *Connection) Close() error { return c.closeOnce() }
+
+func (c *Connection) close() error {
+	err := closeLinks(c.openLinks())
+	c.fail(ErrClosed)
+	c.running.Wait()
+	return err
+}
+
+// closeLinks closes consumers first, since their handlers may still be sending.
+func closeLinks(links []link) error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	var errs []error
+	for _, consumers := range []bool{true, false} {
+		for _, l := range links {
+			if _, isConsumer := l.(*Consumer); isConsumer == consumers {
+				errs = append(errs, l.close(ctx))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// fail ends the connection. Links stay listed, so that Close can report what
+// they left unconfirmed.
+func (c *Connection) fail(err error) {
+	c.mu.Lock()
+	first := c.err == nil
+	if first {
+		c.err = err
+	}
+	c.mu.Unlock()
+	if !first {
+		return
+	}
+	_ = c.transport.Close()
+	for _, l := range c.openLinks() {
+		l.fail(err)
+	}
+	close(c.done)
+}
+
+func (c *Connection) lose(cause error) { c.fail(fmt.Errorf("%w: %w", ErrConnectionLost, cause)) }
+
+func (c *Connection) openLinks() []link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.links))
+}
+
+func (c *Connection) link(id uint64) link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.links[id]
+}
+
+func (c *Connection) newID() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastID++
+	return c.lastID
+}
+
+// attach opens l at the broker.
+func (c *Connection) attach(ctx context.Context, l link, op codec.Op, to Destination) (*codec.Reply, error) {
+	if err := to.Validate(); err != nil {
+		return nil, err
+	}
+	id := l.base().id
+	c.mu.Lock()
+	c.links[id] = l
+	c.mu.Unlock()
+	if l.base().owner.closed.Load() {
+		c.forget(id)
+		return nil, ErrClosed
+	}
+	reply, err := c.request(ctx, &codec.Request{Op: op, Link: id, Destination: to.String()})
+	if err != nil {
+		// The broker may yet open a link that the caller has given up on.
+		c.post(&codec.Request{Op: codec.OpClose, Link: id})
+		c.forget(id)
+	}
+	return reply, err
+}
+
+// detach closes a link at the broker. What the link has marked for the writer
+// goes out first.
+func (c *Connection) detach(ctx context.Context, id, seen uint64) error {
+	defer c.forget(id)
+	return c.await(ctx, &codec.Request{Op: codec.OpClose, Link: id, Seen: seen})
+}
+
+func (c *Connection) forget(id uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.links, id)
+}
+
+func (c *Connection) await(ctx context.Context, req *codec.Request) error {
+	_, err := c.request(ctx, req)
+	return err
+}
+
+func (c *Connection) request(ctx context.Context, req *codec.Request) (*codec.Reply, error) {
+	req.ID = c.newID()
+	answer := make(chan *codec.Reply, 1)
+	c.mu.Lock()
+	c.requests[req.ID] = answer
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.requests, req.ID)
+	}()
+	c.post(req)
+
+	var reply *codec.Reply
+	select {
+	case reply = <-answer:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-c.done:
+		if len(answer) == 0 {
+			return nil, c.Err()
+		}
+		reply = <-answer
+	}
+	if reply.Error != nil {
+		return nil, reply.Error
+	}
+	return reply, nil
+}
+
+func (c *Connection) heartbeatLoop() {
+	interval := time.Duration(c.welcome.HeartbeatMS) * time.Millisecond
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	// Counting ticks, not time, keeps a pause of this process from looking
+	// like the broker's silence.
+	for silent := 0; silent < codec.MissedHeartbeats; {
+		select {
+		case <-c.done:
+			return
+		case <-ticker.C:
+		}
+		if silent++; c.heard.Swap(false) {
+			silent = 0
+		}
+		c.postFrame(codec.AppendPing(nil))
+		for _, l := range c.openLinks() {
+			if p, ok := l.(*Producer); ok {
+				p.returnIdleCredit()
+			}
+		}
+	}
+	c.lose(fmt.Errorf("it was silent for %v", codec.MissedHeartbeats*interval))
+}

@@ -1,0 +1,40 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// Test for these with errors.Is. The error that a call returns says more.
+var (
+	// ErrClosed means that the program has closed the object or its owner.
+	ErrClosed = errors.New("already closed")
+	// ErrInvalidURL means that [Dial] could not read its URL.
+	ErrInvalidURL = errors.New("invalid broker URL")
+	// ErrUnreachable means that no broker answered at the URL.
+	ErrUnreachable = errors.New("cannot reach a broker")
+	// ErrConnectionLost means that the connection ended, and not by Close.
+	ErrConnectionLost = errors.New("lost the connection to the broker")
+	// ErrUnconfirmed means that the broker may or may not have a message.
+	ErrUnconfirmed = errors.New("not confirmed")
+	// ErrListening means that [Consumer.Listen] is already running.
+	ErrListening = errors.New("the consumer already has a listener")
+
+	// ErrInvalidDestination means that a name is not allowed.
+	ErrInvalidDestination = sentinel(codec.CodeDestination, "invalid destination")
+	// ErrInvalidMessage means that a header or a property is not allowed.
+	ErrInvalidMessage = sentinel(codec.CodeInvalidMessage, "invalid message")
+	// ErrTooLarge means that a body or the headers are over their limit.
+	ErrTooLarge = sentinel(codec.CodeTooLarge, "message too large")
+	// ErrLimit means that the broker has no room for another object.
+	ErrLimit = sentinel(codec.CodeLimit, "broker limit reached")
+	// ErrStorage means that the broker cannot write or read its disk.
+	ErrStorage = sentinel(codec.CodeStorage, "broker storage failed")
+	// ErrSlowConsumer means that a topic's consumer fell too far behind.
+	ErrSlowConsumer = sentinel(codec.CodeSlowConsumer, "consumer too slow")
+	// ErrShutdown means that the broker is stopping.
+	ErrShutdown = sentinel(codec.CodeShutdown, "broker is shutting down")
+)
+
+func sentinel(code codec.Code, reason string) error { return &codec.Error{Code: code, Reason: reason} }

@@ -1,0 +1,44 @@
+package client
+
+import "github.com/spillway-mq/spillway/codec"
+
+type (
+	// Message is what a producer sends and a consumer receives.
+	Message = codec.Message
+	// ID identifies a message everywhere, and stays the same on redelivery.
+	ID = codec.ID
+	// BodyKind is the JMS type of a message's body.
+	BodyKind = codec.BodyKind
+	// Priority is a JMS priority. Its zero value is the default level, 4.
+	Priority = codec.Priority
+	// Destination names a queue or a topic.
+	Destination = codec.Destination
+	// DestinationInfo describes a queue or a topic.
+	DestinationInfo = codec.DestinationInfo
+	// Stats describes a broker.
+	Stats = codec.Stats
+)
+
+// The kinds of body.
+const (
+	BytesBody  = codec.BytesBody
+	TextBody   = codec.TextBody
+	MapBody    = codec.MapBody
+	StreamBody = codec.StreamBody
+	ObjectBody = codec.ObjectBody
+	NoBody     = codec.NoBody
+)
+
+// PriorityOf returns the priority of a level, held within 0 to 9, the most urgent.
+func PriorityOf(level int) Priority { return codec.PriorityOf(level) }
+
+// Queue names a queue, which gives each message to one of its consumers and
+// holds it until that consumer acknowledges it.
+func Queue(name string) Destination { return Destination{Kind: codec.Queue, Name: name} }
+
+// Topic names a topic, which gives each message to every consumer that is
+// open when it is sent.
+func Topic(name string) Destination { return Destination{Kind: codec.Topic, Name: name} }
+
+// ParseDestination reads "queue://name", "topic://name" or a bare queue name.
+func ParseDestination(text string) (Destination, error) { return codec.ParseDestination(text) }

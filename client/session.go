@@ -1,0 +1,61 @@
+package client
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// Session groups producers and consumers under one way of acknowledging.
+type Session struct {
+	conn      *Connection
+	clientAck bool
+	closed    atomic.Bool
+}
+
+// SessionOption changes a new [Session].
+type SessionOption func(*Session)
+
+// ClientAck leaves messages unacknowledged until [Session.Acknowledge]. Use it
+// with [Consumer.Receive] when a crash must not lose the work in hand.
+func ClientAck() SessionOption { return func(s *Session) { s.clientAck = true } }
+
+// Session returns a new session. By default it acknowledges a message when
+// [Consumer.Receive] returns it, or when a listener's handler returns nil.
+func (c *Connection) Session(options ...SessionOption) *Session {
+	s := &Session{conn: c}
+	for _, option := range options {
+		option(s)
+	}
+	return s
+}
+
+// Acknowledge acknowledges every message that the session's open consumers
+// have given to the program. Once it returns nil, none of them comes back,
+// even after a crash of the broker.
+func (s *Session) Acknowledge(ctx context.Context) error {
+	if s.closed.Load() {
+		return ErrClosed
+	}
+	for _, l := range s.links() {
+		if consumer, ok := l.(*Consumer); ok {
+			consumer.acks.acknowledgeSeen()
+		}
+	}
+	return s.conn.await(ctx, &codec.Request{Op: codec.OpSync})
+}
+
+// Close closes the session's consumers and producers, as their own Close
+// does. Do not call it from a handler, for which it would wait.
+func (s *Session) Close() error {
+	s.closed.Store(true)
+	return closeLinks(s.links())
+}
+
+func (s *Session) links() []link {
+	return slices.DeleteFunc(s.conn.openLinks(), func(l link) bool { return l.base().owner != s })
+}
+
+func (s *Session) newEndpoint() endpoint { return endpoint{owner: s, id: s.conn.newID()} }

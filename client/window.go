@@ -1,0 +1,94 @@
+package client
+
+import (
+	"context"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// idleCredit is what an idle producer keeps, so that its next small message
+// need not ask.
+const idleCredit = 4 << 10
+
+// window is a producer's credit: the bytes that the broker has room for. The
+// producer's lock guards it.
+type window struct {
+	credit int
+	// Senders that find too little credit pass one at a time through turn, and
+	// newcomers queue behind them, so small messages cannot starve a large one.
+	queued  int
+	turn    chan struct{}
+	granted chan struct{}
+
+	needed, returned int    // for the next want frame
+	sentAtHeartbeat  uint64 // to tell that the producer is idle
+}
+
+func newWindow() window {
+	return window{turn: make(chan struct{}, 1), granted: make(chan struct{}, 1)}
+}
+
+func (w *window) covers(cost int) bool { return cost <= w.credit && w.queued == 0 }
+
+func (w *window) grant(credit int) {
+	w.credit += credit
+	if w.queued > 0 {
+		signal(w.granted)
+	}
+}
+
+func (w *window) appendWant(b []byte, link uint64) []byte {
+	if w.needed > 0 || w.returned > 0 {
+		b = codec.AppendCounts(b, codec.FrameWant, codec.Counts{Link: link, A: uint64(w.needed), B: uint64(w.returned)})
+		w.needed, w.returned = 0, 0
+	}
+	return b
+}
+
+// awaitCredit returns nil once the credit covers cost. The caller holds mu,
+// which is released while waiting.
+func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
+	if p.err != nil || p.covers(cost) {
+		return p.err
+	}
+	p.queued++
+	defer func() { p.queued-- }()
+
+	p.mu.Unlock()
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+
+	for asked := false; p.err == nil && ctx.Err() == nil && p.credit < cost; asked = true {
+		if !asked {
+			p.needed = cost
+			p.owner.conn.markDirty(p)
+		}
+		p.mu.Unlock()
+		select {
+		case <-p.granted:
+		case <-ctx.Done():
+		}
+		p.mu.Lock()
+	}
+	if p.err != nil {
+		return p.err
+	}
+	return ctx.Err()
+}
+
+// returnIdleCredit gives back the credit of a producer that has sent nothing
+// since the last heartbeat, so that busy producers can have it.
+func (p *Producer) returnIdleCredit() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sent == p.sentAtHeartbeat && p.err == nil && p.covers(idleCredit+1) {
+		p.returned += p.credit - idleCredit
+		p.credit = idleCredit
+		p.owner.conn.markDirty(p)
+	}
+	p.sentAtHeartbeat = p.sent
+}
