@@ -127,7 +127,8 @@ func (n *inode) crash(rng *rand.Rand) {
 	case fate.kind == keepAll || rng.IntN(2) == 0:
 		n.resize(written)
 	default:
-		n.resize(max(least, (least+rng.Int64N(most-least+1))/sectorSize*sectorSize))
+		boundary := (least/sectorSize + rng.Int64N((most-least)/sectorSize+2)) * sectorSize
+		n.resize(min(max(least, boundary), most))
 	}
 	n.stranded = nil
 	n.sync()
