@@ -123,24 +123,36 @@ func TestWritingResumesWhenSpaceReturns(t *testing.T) {
 
 // A torn group stays cut even if a later torn write supplies what it lacked.
 func TestTornGroupNeverComesBack(t *testing.T) {
-	fs := disktest.New()
-	f := open(t, fs, Position{}, 4*blockSize)
-	at := f.commit(payload(0, 100))
-	f.commit(payload(1, 2000))
-	fs = fs.Kill()
-	must(t, f.Close())
-	flip := func() {
-		file, err := fs.Open(segmentName(1))
-		must(t, err)
-		b := readFile(t, fs, segmentName(1))[at.Offset+1000:][:1]
-		must(t, writeDurably(file, []byte{^b[0]}, at.Offset+1000))
-		must(t, file.Close())
-	}
-	for seed := range uint64(4) {
-		flip()
-		f = open(t, fs, Position{}, 4*blockSize)
-		sameRecords(t, f.replayed, [][]byte{payload(0, 100)})
+	s := newSample(t, false)
+	offset := s.ends[7].Offset - blockSize
+	for seed := range uint64(20) {
+		fs := s.with(t, 3, flipAt(offset))
+		f := open(t, fs, Position{}, sampleSegment)
 		fs = fs.Crash(seeded(seed))
 		must(t, f.Close())
+		writeFile(t, fs, segmentName(3), flipAt(offset)(readFile(t, fs, segmentName(3))))
+		sameRecords(t, open(t, fs, Position{}, sampleSegment).replayed, s.records[:7])
 	}
+}
+
+func TestFailedSyncDoesNotWaitForAFullSizedSegment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fs := disktest.New()
+		f := open(t, fs, Position{}, 0)
+		f.commit(payload(0, 8<<20))
+		fs.SetHook(func(op disktest.Op) error {
+			if op.Kind == disktest.OpSync && op.Name == segmentName(2) {
+				return syscall.EIO
+			}
+			if op.Kind == disktest.OpSync {
+				time.Sleep(time.Second)
+			}
+			return nil
+		})
+		f.add(payload(1, 100))
+		time.Sleep(5 * time.Second)
+		if f.appliedCount() != 2 {
+			t.Errorf("still waiting, with %+v", f.Stats())
+		}
+	})
 }

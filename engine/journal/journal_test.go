@@ -123,6 +123,13 @@ func TestAppendAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestRecordTooLargeForItsFrameIsRefused(t *testing.T) {
+	half := make([]byte, 1<<30) // never touched
+	if err := open(t, disktest.New(), Position{}, 0).Append(half, half, nil); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("Append: %v", err)
+	}
+}
+
 func TestCloseIsFinalAndIdempotent(t *testing.T) {
 	onBothDisks(t, func(t *testing.T, fs disk.FS) {
 		f := open(t, fs, Position{}, 0)

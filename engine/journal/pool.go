@@ -154,6 +154,20 @@ func (p *pool) mark(in *segment, m mark) {
 	p.update(func() { p.marks = append(p.marks, pendingMark{in, m}) })
 }
 
+// open opens a segment's file and learns its size.
+func (p *pool) open(s *segment) (err error) {
+	if s.file, err = p.fs.Open(s.name()); err != nil {
+		return err
+	}
+	return p.measure(s)
+}
+
+func (p *pool) measure(s *segment) error {
+	size, err := s.file.Size()
+	p.grew(s, size)
+	return err
+}
+
 // grew records that a file has at least this size.
 func (p *pool) grew(s *segment, size int64) {
 	if size > s.size {

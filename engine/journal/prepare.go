@@ -125,8 +125,8 @@ func (p *pool) create() error {
 	return p.prepare(s, max(least, p.affordableSize(0, free)))
 }
 
-func (p *pool) recycle(s *segment) (err error) {
-	if s.file, err = p.fs.Open(s.name()); err != nil {
+func (p *pool) recycle(s *segment) error {
+	if err := p.open(s); err != nil {
 		return p.scrap(s, err)
 	}
 	free, _ := p.fs.Free() // if unknown, the file keeps its size
@@ -153,7 +153,7 @@ func (p *pool) prepare(s *segment, size int64) error {
 	s.close()
 	err := p.fs.Sync()
 	if err == nil {
-		s.file, err = p.fs.Open(s.name())
+		err = p.open(s)
 	}
 	if err != nil {
 		return p.scrap(s, err)

@@ -5,15 +5,6 @@ import (
 	"slices"
 )
 
-func (r *recovery) open(s *segment) (err error) {
-	if s.file, err = r.pool.fs.Open(s.name()); err != nil {
-		return err
-	}
-	size, err := s.file.Size()
-	r.pool.grew(s, size)
-	return err
-}
-
 // readAt reads bytes that the file is known to have into buf.
 func (r *recovery) readAt(at place, n int64) ([]byte, error) {
 	r.buf = slices.Grow(r.buf[:0], int(n))[:n]

@@ -87,7 +87,7 @@ func (r *recovery) list() error {
 			r.segments = append(r.segments, s)
 			continue
 		}
-		err := r.open(s)
+		err := r.pool.open(s)
 		s.close()
 		if err != nil {
 			return err
@@ -130,7 +130,7 @@ func (r *recovery) run() error {
 
 // read takes in all that one segment holds.
 func (r *recovery) read(s *segment) error {
-	if err := r.open(s); err != nil {
+	if err := r.pool.open(s); err != nil {
 		return err
 	}
 	m, marked, err := r.readHeader(s)

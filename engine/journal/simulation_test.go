@@ -133,7 +133,7 @@ func (s *simulation) checkHealing(f *fixture, faults *faults, appended int) {
 	}
 	time.Sleep(time.Minute)
 	stats := f.Stats()
-	if f.appliedCount() != appended || stats.Err != nil || stats.DiskBytes != s.fs.Used() {
+	if f.appliedCount() != appended || stats.Err != nil || stats.DiskBytes != s.fs.Used() && !faults.hidSize {
 		s.t.Fatalf("%d of %d records applied and %d bytes used, with %+v", f.appliedCount(), appended, s.fs.Used(), stats)
 	}
 }
@@ -146,6 +146,7 @@ type faults struct {
 	rate     float64
 	kind     disktest.Kind // the only one that fails, if set
 	lifetime int           // operations left
+	hidSize  bool          // a file may be larger than the journal knows
 }
 
 func newFaults(fs *disktest.FS, rng *rand.Rand) *faults {
@@ -167,6 +168,7 @@ func (f *faults) hook(op disktest.Op) error {
 	var err error
 	if (f.kind == "" || f.kind == op.Kind) && f.rng.Float64() < f.rate {
 		err = [...]error{syscall.EIO, syscall.ENOSPC}[f.rng.IntN(2)]
+		f.hidSize = f.hidSize || op.Kind == disktest.OpSize
 		if op.Kind == disktest.OpWrite {
 			err = disktest.PartialWrite{Written: f.rng.IntN(op.Length + 1), Err: err}
 		}

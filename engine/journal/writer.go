@@ -132,9 +132,7 @@ func (w *writer) writeAndSync(size int64) error {
 	start := time.Now()
 	w.header.encode(&w.encoded, s.salt, w.offset)
 	if err := s.file.WriteAt(w.vectors, w.offset); err != nil {
-		if grown, err := s.file.Size(); err == nil {
-			w.pool.grew(s, grown)
-		}
+		_ = w.pool.measure(s) // if this fails too, DiskBytes is low until the file is recycled
 		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
 			s.failure = err
 		}
