@@ -29,6 +29,8 @@ var (
 	ErrTooLarge = sentinel(codec.CodeTooLarge, "message too large")
 	// ErrLimit means that the broker has no room for another object.
 	ErrLimit = sentinel(codec.CodeLimit, "broker limit reached")
+	// ErrFull means that the broker has no room for a message. The send can be tried again.
+	ErrFull = sentinel(codec.CodeFull, "broker is full")
 	// ErrStorage means that the broker cannot write or read its disk.
 	ErrStorage = sentinel(codec.CodeStorage, "broker storage failed")
 	// ErrSlowConsumer means that a topic's consumer fell too far behind.

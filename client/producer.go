@@ -11,15 +11,16 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 )
 
-// batchSize is the most that a batch of several messages holds: with its
-// header, it just fills a pooled buffer at the broker.
-const batchSize = 256<<10 - codec.MaxBatchHeaderSize
+// batchSize is the most that a batch of several messages holds: with the
+// headers that the broker adds, it just fills a pooled buffer.
+const batchSize = 255 << 10
 
 // Producer sends to one destination. Its messages of one priority and
 // delivery mode keep the order of the calls that sent them.
 //
-// Once the broker refuses a message or the connection is lost, the producer
-// has failed: every later call, Close included, returns that error.
+// A broker with no room holds a send back, and in the end refuses it with
+// [ErrFull] or [ErrStorage]; the producer stays usable. Once the connection is
+// lost, every call returns that error.
 type Producer struct {
 	endpoint
 	stream    codec.StreamID

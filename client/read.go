@@ -70,6 +70,13 @@ func (r *reader) handle(f codec.Frame) error {
 		return r.greet(f)
 	case codec.FrameFailure:
 		return r.failure(f)
+	case codec.FrameRefusal:
+		refusal := new(codec.Refusal)
+		err := codec.ParseControl(f, refusal)
+		if p, ok := r.link(refusal.Link).(*Producer); ok && err == nil {
+			p.refuse(&refusal.Error)
+		}
+		return err
 	}
 	return codec.Errorf(codec.CodeProtocol, "unexpected %v frame", f.Type)
 }

@@ -6,10 +6,6 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 )
 
-// idleCredit is what an idle producer keeps, so that its next small message
-// need not ask.
-const idleCredit = 4 << 10
-
 // window is a producer's credit: the bytes that the broker has room for. The
 // producer's lock guards it.
 type window struct {
@@ -19,6 +15,7 @@ type window struct {
 	queued  int
 	turn    chan struct{}
 	granted chan struct{}
+	refusal error // the broker's answer to the sender whose turn it is
 
 	needed, returned int    // for the next want frame
 	sentAtHeartbeat  uint64 // to tell that the producer is idle
@@ -64,8 +61,10 @@ func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
 
 	for asked := false; p.err == nil && ctx.Err() == nil && p.credit < cost; asked = true {
 		if !asked {
-			p.needed = cost
+			p.needed, p.refusal = cost, nil
 			p.owner.conn.markDirty(p)
+		} else if p.refusal != nil {
+			return p.refusal
 		}
 		p.mu.Unlock()
 		select {
@@ -80,14 +79,21 @@ func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
 	return ctx.Err()
 }
 
+func (p *Producer) refuse(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refusal = err
+	signal(p.granted)
+}
+
 // returnIdleCredit gives back the credit of a producer that has sent nothing
 // since the last heartbeat, so that busy producers can have it.
 func (p *Producer) returnIdleCredit() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.sent == p.sentAtHeartbeat && p.err == nil && p.covers(idleCredit+1) {
-		p.returned += p.credit - idleCredit
-		p.credit = idleCredit
+	if p.sent == p.sentAtHeartbeat && p.err == nil && p.covers(codec.IdleCredit+1) {
+		p.returned += p.credit - codec.IdleCredit
+		p.credit = codec.IdleCredit
 		p.owner.conn.markDirty(p)
 	}
 	p.sentAtHeartbeat = p.sent

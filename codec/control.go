@@ -72,6 +72,13 @@ type Failure struct {
 	Error Error  `msgpack:"error"`
 }
 
+// Refusal answers a want frame: there is no room for the message. The
+// producer stays open, and may ask again.
+type Refusal struct {
+	Link  uint64 `msgpack:"link"`
+	Error Error  `msgpack:"error"`
+}
+
 // DestinationInfo describes a queue or a topic.
 type DestinationInfo struct {
 	Destination Destination `msgpack:"destination" json:"destination"`
@@ -105,6 +112,7 @@ func (*Welcome) frameType() FrameType { return FrameWelcome }
 func (*Request) frameType() FrameType { return FrameRequest }
 func (*Reply) frameType() FrameType   { return FrameReply }
 func (*Failure) frameType() FrameType { return FrameFailure }
+func (*Refusal) frameType() FrameType { return FrameRefusal }
 
 // AppendControl appends a frame that holds c.
 func AppendControl(b []byte, c Control) []byte {

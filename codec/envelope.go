@@ -15,6 +15,8 @@ const (
 	MaxBatchSize = 1 << 20
 	// BatchOverhead is the credit that a batch costs beyond its messages' bytes.
 	BatchOverhead = 256
+	// IdleCredit is the credit that a producer may keep while it sends nothing.
+	IdleCredit = 2 << 10
 )
 
 // Envelope holds the headers that all the messages of a batch share, so that

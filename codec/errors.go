@@ -13,6 +13,7 @@ const (
 	CodeInvalidMessage Code = "invalid_message"
 	CodeTooLarge       Code = "too_large"
 	CodeLimit          Code = "limit"
+	CodeFull           Code = "full"
 	CodeStorage        Code = "storage"
 	CodeSlowConsumer   Code = "slow_consumer"
 	CodeTimeout        Code = "timeout"

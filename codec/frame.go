@@ -33,6 +33,7 @@ const (
 	FramePublish                      // client: [Publish]
 	FrameConfirm                      // broker: [Counts] of messages confirmed in all, and bytes of new credit
 	FrameWant                         // client: [Counts] of bytes of credit needed, and bytes given back
+	FrameRefusal                      // broker: [Refusal]
 	FrameDeliver                      // broker: [Delivery]
 	FrameCredit                       // client: [Counts] of further messages and bytes to deliver
 	FrameAck                          // client: [Counts] of the first tag and the number of messages to settle
@@ -40,7 +41,7 @@ const (
 
 var frameNames = [...]string{
 	FrameHello: "hello", FrameWelcome: "welcome", FramePing: "ping", FrameRequest: "request", FrameReply: "reply",
-	FrameFailure: "failure", FramePublish: "publish", FrameConfirm: "confirm", FrameWant: "want",
+	FrameFailure: "failure", FramePublish: "publish", FrameConfirm: "confirm", FrameWant: "want", FrameRefusal: "refusal",
 	FrameDeliver: "deliver", FrameCredit: "credit", FrameAck: "ack",
 }
 

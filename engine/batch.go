@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// batch is messages of one producer, exactly as it encoded them. It never
+// changes, and is recycled when its last reference is released.
+type batch struct {
+	codec.Envelope
+	data   []byte
+	buf    *codec.Buffer
+	budget *budget
+	refs   atomic.Int64
+
+	// offsets[i] is where message i*stride starts. A fixed number of them
+	// costs no memory per message, and keeps a partial claim cheap.
+	offsets [32]uint32
+	stride  int
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// batchBookkeeping is a batch and its places in a lane and the journal's queue.
+const batchBookkeeping = int64(unsafe.Sizeof(batch{})) + 128
+
+// newBatch validates data, which buf holds, in one scan. It takes over buf,
+// and returns the batch with one reference.
+func newBatch(budget *budget, e *codec.Envelope, data []byte, buf *codec.Buffer, maxBodySize int) (*batch, error) {
+	b := batches.Get().(*batch)
+	b.Envelope, b.data, b.buf, b.budget = *e, data, buf, budget
+	b.stride = (e.Count + len(b.offsets) - 1) / len(b.offsets)
+	b.refs.Store(1)
+	budget.use(b.memory())
+
+	rest := data
+	var err error
+	for i := 0; i*b.stride < e.Count && err == nil; i++ {
+		b.offsets[i] = uint32(len(data) - len(rest))
+		rest, err = codec.SkipMessages(rest, min(b.stride, e.Count-i*b.stride), maxBodySize)
+	}
+	if err == nil && len(rest) > 0 {
+		err = codec.Errorf(codec.CodeInvalidMessage, "%d bytes follow the last of a batch's %d messages", len(rest), e.Count)
+	}
+	if err != nil {
+		b.release(1)
+		return nil, err
+	}
+	return b, nil
+}
+
+// copyBatch is newBatch for stored bytes that the caller keeps.
+func copyBatch(budget *budget, e *codec.Envelope, data []byte) (*batch, error) {
+	buf := codec.GetBuffer(len(data))
+	buf.B = append(buf.B, data...)
+	return newBatch(budget, e, buf.B, buf, codec.MaxBodySize)
+}
+
+// memory is what the batch takes from the memory budget.
+func (b *batch) memory() int64 { return int64(cap(b.buf.B)) + batchBookkeeping }
+
+// cost is the credit that the batch took, which covers its size on disk.
+func (b *batch) cost() int64 { return int64(len(b.data)) + codec.BatchOverhead }
+
+func (b *batch) retain(n int) { b.refs.Add(int64(n)) }
+
+func (b *batch) release(n int) {
+	if b.refs.Add(-int64(n)) > 0 {
+		return
+	}
+	b.budget.free(b.memory())
+	codec.PutBuffer(b.buf)
+	b.data, b.buf, b.budget = nil, nil, nil
+	batches.Put(b)
+}
+
+// slice returns the envelope and bytes of count messages, from index on.
+func (b *batch) slice(index, count int) (codec.Envelope, []byte) {
+	e := b.Envelope
+	e.First.Seq += uint64(index)
+	e.Count = count
+	return e, b.data[b.offset(index):b.offset(index+count)]
+}
+
+func (b *batch) offset(index int) int {
+	if index == b.Count {
+		return len(b.data)
+	}
+	rest, _ := codec.SkipMessages(b.data[b.offsets[index/b.stride]:], index%b.stride, codec.MaxBodySize) // validated before
+	return len(b.data) - len(rest)
+}

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// What each long-lived thing takes from the budget, in bytes.
+const (
+	destinationMemory = 512
+	laneMemory        = 512
+	producerMemory    = 512 + codec.IdleCredit
+	consumerMemory    = 6 << 10 // with a ring
+	chunkMemory       = 64
+	unackedRunMemory  = 64
+)
+
+// budget bounds the broker's memory. In eighths of the limit: fixed costs may
+// take 4; the pager starts above 5 and stops at 4; producers get credit up to
+// 6, and consumers' reads from disk go up to 7. The rest is for garbage.
+type budget struct {
+	eighth   int64
+	pressure chan struct{} // wakes the pager
+
+	fixed    atomic.Int64 // connections, links, destinations and indexes
+	used     atomic.Int64 // batches
+	promised atomic.Int64 // credit that producers have yet to spend
+
+	// Senders wait for memory in a line, so a large message is not starved.
+	wanted atomic.Int64 // by the first in line
+	mu     sync.Mutex
+	line   []waiter
+}
+
+type waiter struct {
+	producer *Producer
+	bytes    int64
+}
+
+func (b *budget) limit() int64 { return 8 * b.eighth }
+
+func (b *budget) total() int64 { return b.fixed.Load() + b.used.Load() + b.promised.Load() }
+
+// room returns how much credit could be granted now.
+func (b *budget) room() int64 { return 6*b.eighth - b.total() }
+
+// capacity returns what room would be with no messages in memory.
+func (b *budget) capacity() int64 { return 6*b.eighth - b.fixed.Load() }
+
+// excess returns how much the pager should free, once it has started.
+func (b *budget) excess() int64 { return b.total() + b.wanted.Load() - 4*b.eighth }
+
+func (b *budget) tight() bool { return b.excess() > b.eighth }
+
+func (b *budget) use(bytes int64) {
+	b.used.Add(bytes)
+	if b.tight() {
+		signal(b.pressure)
+	}
+}
+
+func (b *budget) free(bytes int64) {
+	b.used.Add(-bytes)
+	b.callLine()
+}
+
+func (b *budget) promise(bytes int64) {
+	if bytes != 0 {
+		b.promised.Add(bytes)
+		b.callLine()
+	}
+}
+
+func (b *budget) addFixed(bytes int64) {
+	b.fixed.Add(bytes)
+	b.callLine()
+}
+
+// reserveFixed is addFixed for something that a client asks for.
+func (b *budget) reserveFixed(bytes int64) error {
+	if b.fixed.Add(bytes) > 4*b.eighth {
+		b.addFixed(-bytes)
+		return codec.Errorf(codec.CodeLimit, "connections, producers, consumers and destinations fill half of the broker's memory limit of %s",
+			sizeText(b.limit()))
+	}
+	if b.tight() {
+		signal(b.pressure)
+	}
+	return nil
+}
+
+// windowShare returns the largest window for a producer that holds own of the
+// promised bytes: half of what the others leave of a third of the capacity.
+// Busy producers converge on equal shares, and a newcomer always finds some.
+func (b *budget) windowShare(own int64) int64 {
+	return (b.capacity()/3 - (b.promised.Load() - own)) / 2
+}
+
+// admit reports whether p may have bytes more credit. If not, and p has a
+// blocked sender, p joins the line and is woken in its turn.
+func (b *budget) admit(p *Producer, bytes int64) bool {
+	if b.wanted.Load() == 0 && bytes <= b.room() {
+		return true
+	}
+	if p.needed == 0 {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !p.queued {
+		p.queued = true
+		b.line = append(b.line, waiter{p, bytes})
+	}
+	if b.line[0].producer != p {
+		return false
+	}
+	b.line[0].bytes = bytes
+	b.wanted.Store(bytes) // before the check, so that a concurrent free sees it
+	signal(b.pressure)
+	return bytes <= b.room()
+}
+
+func (b *budget) leaveLine(p *Producer) {
+	b.mu.Lock()
+	p.queued = false
+	b.line = slices.DeleteFunc(b.line, func(w waiter) bool { return w.producer == p })
+	b.wanted.Store(0)
+	if len(b.line) > 0 {
+		b.wanted.Store(b.line[0].bytes)
+		signal(b.pressure)
+	}
+	b.mu.Unlock()
+	b.callLine()
+}
+
+// callLine wakes the first in line if it fits now.
+func (b *budget) callLine() {
+	if wanted := b.wanted.Load(); wanted > 0 && wanted <= b.room() {
+		b.wakeFirst()
+	}
+}
+
+func (b *budget) wakeFirst() {
+	var first *Producer
+	b.mu.Lock()
+	if len(b.line) > 0 {
+		first = b.line[0].producer
+	}
+	b.mu.Unlock()
+	if first != nil {
+		first.wake()
+	}
+}
+
+// signal leaves a token in a channel of capacity one.
+func signal(ch chan struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,187 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/engine/disk"
+)
+
+// Defaults and bounds of [Config].
+const (
+	DefaultMemoryLimit     = 256 << 20
+	MinMemoryLimit         = 8 << 20
+	MinDiskLimit           = 16 << 20
+	DefaultSubscriberLimit = 1 << 30
+	DefaultHoldTimeout     = 10 * time.Second
+)
+
+// Config sets up an [Engine]. A zero field takes its default.
+type Config struct {
+	// FS is the data directory. Without one, every message stays in memory.
+	FS     disk.FS
+	Logger *slog.Logger
+
+	MemoryLimit int64
+	DiskLimit   int64 // by default, what the volume has free
+	// MaxBodySize is cut to half of MemoryLimit.
+	MaxBodySize int
+	// SubscriberLimit is how many bytes a topic's consumer may fall behind.
+	SubscriberLimit int64
+	// HoldTimeout is how long a sender waits for room before it is refused.
+	HoldTimeout time.Duration
+
+	fileSize int64 // of journal segments and spill files; tests make it tiny
+}
+
+func (c *Config) validate() error {
+	switch {
+	case c.MemoryLimit != 0 && c.MemoryLimit < MinMemoryLimit:
+		return fmt.Errorf("the memory limit must be at least %s", sizeText(MinMemoryLimit))
+	case c.DiskLimit != 0 && c.DiskLimit < MinDiskLimit:
+		return fmt.Errorf("the disk limit must be at least %s", sizeText(MinDiskLimit))
+	case c.MaxBodySize < 0 || c.MaxBodySize > codec.MaxBodySize:
+		return fmt.Errorf("the message size limit must be at most %s", sizeText(codec.MaxBodySize))
+	case c.SubscriberLimit < 0 || c.HoldTimeout < 0:
+		return fmt.Errorf("the subscriber limit and the hold timeout cannot be negative")
+	}
+	return nil
+}
+
+// Engine is a broker without its connections.
+type Engine struct {
+	log                  *slog.Logger
+	maxBodySize          int
+	maxSubscriberBacklog int64
+	holdTimeout          time.Duration
+
+	budget    budget
+	store     *store       // nil without a data directory
+	unspilled atomic.Int64 // accepted bytes that are not in spill files
+
+	registry sync.RWMutex
+	byName   map[codec.Destination]*destination
+	byNumber []*destination // only appended to, so a copy of the slice is a snapshot
+}
+
+// Open recovers what cfg.FS holds and starts the engine.
+func Open(cfg Config) (*Engine, error) {
+	e, err := open(cfg)
+	if err == nil && e.store != nil {
+		e.store.start()
+	}
+	return e, err
+}
+
+// open leaves the pager, the loader and the checkpoints for the caller to run.
+func open(cfg Config) (*Engine, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	memory := cmp.Or(cfg.MemoryLimit, DefaultMemoryLimit)
+	e := &Engine{
+		log:                  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		maxBodySize:          int(min(int64(cmp.Or(cfg.MaxBodySize, codec.DefaultMaxBodySize)), memory/2)),
+		maxSubscriberBacklog: cmp.Or(cfg.SubscriberLimit, DefaultSubscriberLimit),
+		holdTimeout:          cmp.Or(cfg.HoldTimeout, DefaultHoldTimeout),
+		budget:               budget{eighth: memory / 8, pressure: make(chan struct{}, 1)},
+		byName:               map[codec.Destination]*destination{},
+	}
+	if cfg.FS != nil {
+		if err := e.openStore(cfg); err != nil {
+			return nil, err
+		}
+	}
+	return e, nil
+}
+
+// Close commits what has been accepted and stops the engine. Producers and
+// consumers must be closed first.
+func (e *Engine) Close() error {
+	if e.store == nil {
+		return nil
+	}
+	return e.store.close()
+}
+
+// MaxBodySize returns the largest body that producers may send.
+func (e *Engine) MaxBodySize() int { return e.maxBodySize }
+
+// Reserve takes memory for a connection from the budget, until [Engine.Unreserve].
+func (e *Engine) Reserve(bytes int64) error { return e.budget.reserveFixed(bytes) }
+
+// Unreserve undoes [Engine.Reserve].
+func (e *Engine) Unreserve(bytes int64) { e.budget.addFixed(-bytes) }
+
+// Sync calls done, which must not block, once every publish and ack so far is
+// on disk. It may do so before it returns. An error means that the engine was
+// closed first.
+func (e *Engine) Sync(done func(error)) {
+	if e.store == nil || e.store.uncommitted.Load() == 0 {
+		done(nil)
+		return
+	}
+	e.store.append(record{kind: recordBarrier, done: done})
+}
+
+// Stats describes the engine. It leaves the version to the caller.
+func (e *Engine) Stats() codec.Stats {
+	stats := codec.Stats{MemoryUsed: e.budget.total(), MemoryLimit: e.budget.limit()}
+	if s := e.store; s != nil {
+		journal := s.journal.Stats()
+		stats.DiskUsed = journal.DiskBytes + s.spill.Size()
+		stats.SpilledBytes, stats.Syncs = s.spilled.Load(), journal.Syncs
+	}
+	return stats
+}
+
+// Destinations describes up to limit destinations, in order of creation. after
+// is 0 for the first page and then the last page's next, which is 0 at the end.
+func (e *Engine) Destinations(after uint64, limit int) (page []codec.DestinationInfo, next uint64) {
+	all := e.destinations()
+	all = all[sort.Search(len(all), func(i int) bool { return all[i].number > after }):]
+	if len(all) > limit {
+		all, next = all[:limit], all[limit-1].number
+	}
+	for _, d := range all {
+		page = append(page, d.info())
+	}
+	return page, next
+}
+
+func (e *Engine) destinations() []*destination {
+	e.registry.RLock()
+	defer e.registry.RUnlock()
+	return e.byNumber
+}
+
+// openDestination reserves memory for a producer or a consumer of a
+// destination, which it creates on first use.
+func (e *Engine) openDestination(name codec.Destination, linkMemory int64) (*destination, error) {
+	if err := name.Validate(); err != nil {
+		return nil, err
+	}
+	if err := e.budget.reserveFixed(linkMemory); err != nil {
+		return nil, err
+	}
+	return e.destination(name), nil
+}
+
+func (e *Engine) destination(name codec.Destination) *destination {
+	e.registry.Lock()
+	defer e.registry.Unlock()
+	d := e.byName[name]
+	if d == nil {
+		d = newDestination(e, name, uint64(len(e.byNumber))+1)
+		e.byName[name] = d
+		e.byNumber = append(e.byNumber, d)
+		e.budget.addFixed(destinationMemory + int64(len(name.Name)))
+	}
+	return d
+}

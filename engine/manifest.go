@@ -1,0 +1,215 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/engine/disk"
+	"github.com/spillway-mq/spillway/engine/journal"
+	"github.com/spillway-mq/spillway/engine/spill"
+)
+
+// manifest is a checkpoint: the durable state at one position of the journal.
+type manifest struct {
+	generation uint64
+	position   journal.Position
+	lanes      []laneState
+}
+
+type laneState struct {
+	name     codec.Destination
+	priority int
+	end      uint64
+	mark     uint64
+	settled  spanSet
+	stored   extents[spill.Ref]
+}
+
+func (m *manifest) chunks() []spill.Ref {
+	var refs []spill.Ref
+	for _, l := range m.lanes {
+		for _, chunk := range l.stored {
+			refs = append(refs, chunk.value)
+		}
+	}
+	return refs
+}
+
+// A manifest file is the magic, then the version, the payload's length and the
+// payload's CRC-32C as big-endian uint32s, then the payload. Its version is
+// that of the whole directory.
+const (
+	manifestMagic      = "SPWMANIF"
+	manifestVersion    = 1
+	manifestHeaderSize = len(manifestMagic) + 12
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (m *manifest) encode() []byte {
+	b := make([]byte, manifestHeaderSize, 4<<10)
+	b = appendUints(b, m.generation, m.position.Segment, uint64(m.position.Offset), m.position.Index, uint64(m.position.Chain))
+	b = msgp.AppendArrayHeader(b, uint32(len(m.lanes)))
+	for _, l := range m.lanes {
+		b = appendUints(appendLaneKey(b, l.name, l.priority), l.end, l.mark)
+		b = msgp.AppendArrayHeader(b, uint32(len(l.settled)))
+		for _, s := range l.settled {
+			b = appendSpan(b, s.span)
+		}
+		b = msgp.AppendArrayHeader(b, uint32(len(l.stored)))
+		for _, chunk := range l.stored {
+			b = appendUints(appendSpan(b, chunk.span), chunk.value.File, uint64(chunk.value.Offset), uint64(chunk.value.Size))
+		}
+	}
+	payload := b[manifestHeaderSize:]
+	header := binary.BigEndian.AppendUint32(append(b[:0], manifestMagic...), manifestVersion)
+	header = binary.BigEndian.AppendUint32(header, uint32(len(payload)))
+	binary.BigEndian.AppendUint32(header, crc32.Checksum(payload, castagnoli))
+	return b
+}
+
+func appendUints(b []byte, values ...uint64) []byte {
+	for _, v := range values {
+		b = msgp.AppendUint64(b, v)
+	}
+	return b
+}
+
+var errNewerFormat = errors.New("it was written by a newer Spillway")
+
+func decodeManifest(b []byte) (*manifest, error) {
+	if len(b) < manifestHeaderSize || string(b[:len(manifestMagic)]) != manifestMagic {
+		return nil, errors.New("it has no manifest header")
+	}
+	header, payload := b[len(manifestMagic):], b[manifestHeaderSize:]
+	version, size, sum := binary.BigEndian.Uint32(header), binary.BigEndian.Uint32(header[4:]), binary.BigEndian.Uint32(header[8:])
+	switch {
+	case int(size) > len(payload) || crc32.Checksum(payload[:size], castagnoli) != sum:
+		return nil, errors.New("it fails its checksum")
+	case version != manifestVersion:
+		return nil, fmt.Errorf("%w, in format %d; this one reads format %d", errNewerFormat, version, manifestVersion)
+	}
+	in := codec.NewReader(payload[:size])
+	m := &manifest{generation: in.Uint()}
+	m.position = journal.Position{Segment: in.Uint(), Offset: int64(in.Uint()), Index: in.Uint(), Chain: uint32(in.Uint())}
+	for range in.Len() {
+		name, priority, err := readLaneKey(&in)
+		if err != nil {
+			return nil, err
+		}
+		l := laneState{name: name, priority: priority, end: in.Uint(), mark: in.Uint()}
+		for range in.Len() {
+			l.settled = append(l.settled, extent[struct{}]{span: readSpan(&in)})
+		}
+		for range in.Len() {
+			l.stored = append(l.stored, extent[spill.Ref]{readSpan(&in), spill.Ref{File: in.Uint(), Offset: int64(in.Uint()), Size: int64(in.Uint())}})
+		}
+		m.lanes = append(m.lanes, l)
+	}
+	return m, in.Err()
+}
+
+var manifestNames = [2]string{"manifest-a", "manifest-b"}
+
+// manifestFiles keeps two copies of the manifest, and overwrites one at a
+// time. A crash leaves at least one whole, damage to one is repaired from the
+// other, and a checkpoint needs no new space unless the manifest has grown.
+type manifestFiles struct {
+	fs         disk.FS
+	generation uint64
+	next       int // the copy to overwrite first: the other is known to be good
+}
+
+func openManifest(dir disk.FS) (*manifestFiles, *manifest, error) {
+	files := &manifestFiles{fs: dir}
+	var newest *manifest
+	var damage []error
+	for i, name := range manifestNames {
+		data, err := readFile(dir, name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, nil, err
+		}
+		switch m, err := decodeManifest(data); {
+		case errors.Is(err, errNewerFormat):
+			return nil, nil, fmt.Errorf("cannot read %s: %w", dir.Path(name), err)
+		case err != nil:
+			damage = append(damage, &disk.DamageError{Path: dir.Path(name), Reason: err.Error()})
+		case newest == nil || m.generation > newest.generation:
+			newest, files.next = m, i
+		}
+	}
+	if newest == nil {
+		names, err := dir.List()
+		if err != nil {
+			return nil, nil, err
+		}
+		// The manifest is written before any other file.
+		if slices.ContainsFunc(names, func(name string) bool { return spill.IsDurableFile(name) || strings.HasPrefix(name, "journal-") }) {
+			return nil, nil, fmt.Errorf("%w; %w", damage[0], damage[1])
+		}
+		newest = &manifest{}
+	}
+	// What a killed process wrote may be readable and not yet on disk. The
+	// newest copy goes first, since its own bytes cannot tear it.
+	files.generation = newest.generation
+	if err := files.writeBoth(newest.encode()); err != nil {
+		return nil, nil, err
+	}
+	return files, newest, dir.Sync()
+}
+
+// write returns nil once both copies are on disk.
+func (f *manifestFiles) write(m *manifest) error {
+	f.generation++
+	m.generation = f.generation
+	return f.writeBoth(m.encode())
+}
+
+// writeBoth leaves next at the copy that failed, if one does.
+func (f *manifestFiles) writeBoth(data []byte) error {
+	for range manifestNames {
+		if err := overwriteFile(f.fs, manifestNames[f.next], data); err != nil {
+			return err
+		}
+		f.next = 1 - f.next
+	}
+	return nil
+}
+
+func readFile(dir disk.FS, name string) ([]byte, error) {
+	file, err := dir.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	size, err := file.Size()
+	if err != nil || size == 0 {
+		return nil, err
+	}
+	data := make([]byte, size)
+	_, err = file.ReadAt(data, 0)
+	return data, err
+}
+
+func overwriteFile(dir disk.FS, name string, data []byte) error {
+	file, err := dir.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		file, err = dir.Create(name)
+	}
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := file.WriteAt([][]byte{data}, 0); err != nil {
+		return err
+	}
+	return file.Sync()
+}

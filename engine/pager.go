@@ -1,0 +1,180 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/spillway-mq/spillway/engine/spill"
+)
+
+// runPager keeps memory within the budget by moving batches to spill files.
+func (s *store) runPager() {
+	budget := &s.engine.budget
+	var again <-chan time.Time
+	for {
+		select {
+		case <-s.stop:
+			return
+		case <-budget.pressure:
+		case <-again:
+		}
+		again = nil
+		if !budget.tight() {
+			s.report(&s.spillErr, "spill", nil)
+			continue
+		}
+		err := s.relieve(0)
+		s.report(&s.spillErr, "spill", err)
+		if err == nil && !budget.tight() {
+			continue
+		}
+		// What remains is with the journal or in sockets, or the disk has
+		// failed. Another round at once would only spin.
+		pause := 2 * time.Millisecond
+		if err != nil {
+			pause = 100 * time.Millisecond
+		}
+		select {
+		case <-s.stop:
+			return
+		case <-time.After(pause):
+			again = time.After(50 * time.Millisecond)
+			budget.wakeFirst() // it may have to be refused
+		}
+	}
+}
+
+// relieve frees memory, largest destination first, until there is room for
+// wanted bytes more. Only if that is not enough does it take what consumers
+// are about to be given.
+func (s *store) relieve(wanted int64) error {
+	budget := &s.engine.budget
+	relieved := func() bool { return budget.excess()+wanted <= 0 }
+	largest := s.engine.largestFirst()
+	var failure error
+	for _, d := range largest {
+		d.evict(false)
+		for _, l := range d.copyLanes() {
+			for more := failure == nil; more && !relieved() && !s.stopping(); {
+				more, failure = s.spillChunk(l, math.MaxUint64)
+				d.evict(false)
+			}
+		}
+		if relieved() {
+			return failure
+		}
+	}
+	for _, d := range largest {
+		if budget.excess()+wanted <= budget.eighth {
+			break
+		}
+		d.evict(true)
+	}
+	return failure
+}
+
+func (e *Engine) largestFirst() []*destination {
+	type sized struct {
+		*destination
+		bytes int64
+	}
+	var candidates []sized
+	for _, d := range e.destinations() {
+		if d.held.Load() > 0 {
+			d.lock()
+			candidates = append(candidates, sized{d, d.resident})
+			d.unlock()
+		}
+	}
+	slices.SortFunc(candidates, func(a, b sized) int { return cmp.Compare(b.bytes, a.bytes) })
+	largest := make([]*destination, len(candidates))
+	for i, c := range candidates {
+		largest[i] = c.destination
+	}
+	return largest
+}
+
+// evict drops the batches that spill files hold. Unless all is set, it spares
+// those in rings and those that come next for a consumer.
+func (d *destination) evict(all bool) {
+	d.lock()
+	defer d.unlock()
+	if all {
+		for _, s := range d.subs {
+			// A consumer that was woken for the ring refills it, and then feeds any idle ones.
+			s.rewind()
+		}
+	}
+	for _, l := range d.lanes {
+		var soon spanSet
+		for _, c := range l.cursors {
+			if !all && c.sub.ring != nil && len(c.pending) > 0 {
+				merge(&soon, extent[struct{}]{span: c.upcoming()})
+			}
+		}
+		l.cached = slices.DeleteFunc(l.cached, func(e extent[*batch]) bool {
+			if i := soon.search(e.first); i < len(soon) && soon[i].first < e.end {
+				return false
+			}
+			l.forget(e.value)
+			return true
+		})
+		if len(l.cached) == 0 {
+			l.cached = nil
+		}
+	}
+}
+
+// spillChunk writes the oldest fresh batches of l, if they start below end, as
+// one chunk, and reports whether there were any. They stay cached.
+func (s *store) spillChunk(l *lane, end uint64) (bool, error) {
+	s.spilling.Lock()
+	defer s.spilling.Unlock()
+	batches := l.retainOldest(end)
+	if len(batches) == 0 {
+		return false, nil
+	}
+	ref, err := s.spill.Append(l.durable, encodeChunk(l, batches))
+	if err == nil {
+		s.spilled.Add(ref.Size)
+		l.enterChunk(extent[spill.Ref]{span{batches[0].first, batches[len(batches)-1].end}, ref})
+	}
+	releaseAll(batches)
+	return err == nil, err
+}
+
+func (l *lane) retainOldest(end uint64) extents[*batch] {
+	l.dest.lock()
+	defer l.dest.unlock()
+	n, size := 0, 0
+	for ; n < len(l.fresh) && l.fresh[n].first < end; n++ {
+		b := l.fresh[n].value
+		if size += len(b.data) + chunkEntryOverhead; n > 0 && size > chunkSize {
+			break
+		}
+		b.retain(1)
+	}
+	return slices.Clone(l.fresh[:n])
+}
+
+func (l *lane) enterChunk(chunk extent[spill.Ref]) {
+	d := l.dest
+	d.lock()
+	defer d.unlock()
+	n := l.fresh.search(chunk.end)
+	if n == 0 { // all settled while they were being written
+		d.engine.store.spill.Release(chunk.value)
+		return
+	}
+	var cost int64
+	for _, e := range l.fresh[:n] {
+		cost += e.value.cost()
+	}
+	d.addUnspilled(-cost)
+	d.addStored(chunk.value, 1)
+	l.stored = append(l.stored, chunk)
+	l.cached = append(l.cached, l.fresh[:n]...)
+	l.fresh.cut(0, n)
+}
