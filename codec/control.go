@@ -10,8 +10,8 @@ import (
 
 // Limits on the payload of a frame that carries no messages.
 const (
-	MaxRequestSize = 16 << 10 // from a client
-	MaxReplySize   = 1 << 20  // from a broker
+	MaxRequestSize = 4 << 10 // from a client
+	MaxReplySize   = 1 << 20 // from a broker
 	maxDepth       = 16
 )
 

@@ -1,6 +1,9 @@
 package codec
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Code is the kind of an [Error]. Codes are part of the protocol.
 type Code string
@@ -31,6 +34,14 @@ type Error struct {
 // Errorf returns an [Error] with a formatted reason.
 func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+// AsError returns the [Error] in err's chain, or else an internal one.
+func AsError(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return Errorf(CodeInternal, "%v", err)
 }
 
 func (e *Error) Error() string { return e.Reason }

@@ -40,7 +40,8 @@ type Config struct {
 	fileSize int64 // of journal segments and spill files; tests make it tiny
 }
 
-func (c *Config) validate() error {
+// Validate reports a setting that is out of range.
+func (c *Config) Validate() error {
 	switch {
 	case c.MemoryLimit != 0 && c.MemoryLimit < MinMemoryLimit:
 		return fmt.Errorf("the memory limit must be at least %s", sizeText(MinMemoryLimit))
@@ -81,7 +82,7 @@ func Open(cfg Config) (*Engine, error) {
 
 // open leaves the pager, the loader and the checkpoints for the caller to run.
 func open(cfg Config) (*Engine, error) {
-	if err := cfg.validate(); err != nil {
+	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
 	memory := cmp.Or(cfg.MemoryLimit, DefaultMemoryLimit)

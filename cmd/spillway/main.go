@@ -1,0 +1,113 @@
+// Command spillway is the broker, its command-line client and its load generator.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/spillway-mq/spillway"
+	"github.com/spillway-mq/spillway/client"
+	"github.com/spillway-mq/spillway/codec"
+)
+
+type commands struct {
+	Serve   serveCmd   `cmd:"" help:"Run a broker."`
+	Send    sendCmd    `cmd:"" help:"Send messages, and wait until the broker has confirmed them."`
+	Receive receiveCmd `cmd:"" help:"Print messages, one body per line."`
+	Ls      lsCmd      `cmd:"" help:"List queues and topics."`
+	Load    loadCmd    `cmd:"" help:"Run a load scenario and audit every message."`
+	Compare compareCmd `cmd:"" help:"Run one scenario against several brokers."`
+	Version versionCmd `cmd:"" help:"Print the version."`
+}
+
+const description = `Spillway is a message broker that absorbs a burst, keeps every message, and lets consumers drain it at their own pace.
+
+Examples:
+
+	spillway load                       watch a flash sale on a broker of its own
+	spillway serve                      run a broker on 127.0.0.1:7420
+	spillway send orders hello
+	spillway receive orders --count 1`
+
+// streams keeps data (out) apart from progress and logs (err).
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// Exit statuses, beside 0.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitBroken  = 3 // a load run broke a threshold or its audit
+)
+
+type statusError struct {
+	error
+	status int
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+func withStatus(status int, err error) error { return statusError{err, status} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	std := &streams{os.Stdin, os.Stdout, os.Stderr}
+	if err := run(ctx, os.Args[1:], std); err != nil {
+		fmt.Fprintln(std.err, "spillway:", printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		os.Exit(exitStatus(err))
+	}
+}
+
+func run(ctx context.Context, args []string, std *streams) error {
+	parser := kong.Must(new(commands),
+		kong.Name("spillway"),
+		kong.Description(description),
+		kong.Writers(std.out, std.err),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Vars{"url": client.DefaultURL},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(std),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		help := "spillway"
+		if parseErr, ok := errors.AsType[*kong.ParseError](err); ok && parseErr.Context.Selected() != nil {
+			help = parseErr.Context.Selected().FullPath()
+		}
+		return withStatus(exitUsage, fmt.Errorf("%w (see %s --help)", err, help))
+	}
+	return command.Run()
+}
+
+func exitStatus(err error) int {
+	if e, ok := errors.AsType[statusError](err); ok {
+		return e.status
+	}
+	return exitFailure
+}
+
+type versionCmd struct{}
+
+func (versionCmd) Run(std *streams) error {
+	_, err := fmt.Fprintf(std.out, "spillway %s (protocol %d, %s, %s/%s)\n", version(), codec.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
+}
+
+func version() string { return spillway.Version() }

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/spillway-mq/spillway/client"
+)
+
+type sendCmd struct {
+	Broker      brokerFlag         `embed:""`
+	Destination client.Destination `arg:"" name:"dest" help:"queue://NAME, topic://NAME, or a queue's bare name."`
+	Bodies      []string           `arg:"" name:"body" optional:"" sep:"none" help:"One message each. With none, one message per line of standard input."`
+	Persistent  bool               `default:"true" help:"Keep the messages across a restart of the broker (default: true)."`
+}
+
+func (*sendCmd) Help() string {
+	return `A line loses its LF or CRLF, and an empty line is an empty message.
+
+Examples:
+
+	spillway send orders '{"sku": 7}'
+	seq 100000 | spillway send orders
+	spillway send topic://prices.eur --persistent=false 1.09`
+}
+
+func (c *sendCmd) Run(ctx context.Context, std *streams) error {
+	return c.Broker.use(ctx, func(conn *client.Connection) error {
+		producer, err := conn.Session().Producer(ctx, c.Destination)
+		if err != nil {
+			return err
+		}
+		// A read of standard input cannot be interrupted, so it is left behind.
+		sent := make(chan error, 1)
+		go func() {
+			sent <- c.eachBody(std.in, conn.MaxBodySize(), func(body []byte) error {
+				m := client.Message{Body: body, NonPersistent: !c.Persistent}
+				if utf8.Valid(body) {
+					m.Kind = client.TextBody
+				}
+				return producer.SendAsync(ctx, &m)
+			})
+		}()
+		select {
+		case err = <-sent:
+		case <-conn.Done():
+			err = conn.Err()
+		case <-ctx.Done():
+			err = errors.New("interrupted before the end of the input")
+		}
+		if err == nil {
+			err = producer.Flush(ctx)
+		}
+		if closeErr := producer.Close(); closeErr != nil {
+			return closeErr // it says how many messages are in doubt
+		}
+		return err
+	})
+}
+
+// eachBody stops at the first error, and says how far it got.
+func (c *sendCmd) eachBody(in io.Reader, maxSize int, send func([]byte) error) error {
+	for i, body := range c.Bodies {
+		if err := send([]byte(body)); err != nil {
+			return fmt.Errorf("stopped at message %d: %w", i+1, err)
+		}
+	}
+	if len(c.Bodies) > 0 {
+		return nil
+	}
+	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(make([]byte, 0, 64<<10), maxSize+len("\r\n"))
+	var err error
+	number := 1
+	for ; lines.Scan(); number++ {
+		if err = send(lines.Bytes()); err != nil {
+			break
+		}
+	}
+	if err == nil {
+		if err = lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+			err = fmt.Errorf("it is over the broker's limit of %d bytes", maxSize)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("stopped at line %d: %w", number, err)
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spillway-mq/spillway"
+)
+
+const defaultDataDir = "./spillway-data"
+
+// runtimeAllowance is what the Go runtime may use beyond the memory limit
+// before it collects garbage harder.
+const runtimeAllowance = 16 << 20
+
+type serveCmd struct {
+	Data            string        `env:"SPILLWAY_DATA" placeholder:"DIR" help:"Where messages are kept (default: ./spillway-data)."`
+	InMemory        bool          `env:"SPILLWAY_IN_MEMORY" help:"Use no disk. No message outlives the broker."`
+	Listen          []string      `env:"SPILLWAY_LISTEN" default:"127.0.0.1:7420" help:"HOST:PORT, unix:PATH or off. May be repeated."`
+	AllowAnonymous  bool          `env:"SPILLWAY_ALLOW_ANONYMOUS" help:"Permit an address that other machines can reach. There is no login."`
+	MemoryLimit     byteSize      `env:"SPILLWAY_MEMORY_LIMIT" default:"256MiB" help:"A backlog beyond this spills to disk."`
+	DiskLimit       byteSize      `env:"SPILLWAY_DISK_LIMIT" placeholder:"SIZE" help:"The most that the data directory may hold (default: what is free)."`
+	MaxMessageSize  byteSize      `env:"SPILLWAY_MAX_MESSAGE_SIZE" default:"64MiB" help:"The largest body; never more than half of the memory limit."`
+	SubscriberLimit byteSize      `env:"SPILLWAY_SUBSCRIBER_LIMIT" default:"1GiB" help:"How far a topic's consumer may fall behind before it is dropped."`
+	HoldTimeout     time.Duration `env:"SPILLWAY_HOLD_TIMEOUT" default:"10s" help:"How long a send waits for room before it is refused."`
+	Heartbeat       time.Duration `env:"SPILLWAY_HEARTBEAT" default:"10s" help:"A client is dropped after three of these in which it sends, or reads, nothing."`
+}
+
+func (*serveCmd) Help() string {
+	return `Prints "listening on URL" for each listener once it is ready. SIGINT or SIGTERM confirms what was accepted and exits with status 0.
+
+Examples:
+
+	spillway serve
+	spillway serve --data /var/lib/spillway --memory-limit 1GiB
+	spillway serve --in-memory --listen unix:/tmp/spillway.sock`
+}
+
+func (c *serveCmd) Validate() error {
+	if c.InMemory && c.Data != "" {
+		return errors.New("--data and --in-memory cannot be used together")
+	}
+	if c.MemoryLimit == 0 {
+		return errors.New("--memory-limit cannot be 0")
+	}
+	return c.config().Validate()
+}
+
+func (c *serveCmd) config() spillway.Config {
+	cfg := spillway.Config{
+		InMemory:        c.InMemory,
+		Listen:          slices.DeleteFunc(slices.Clone(c.Listen), func(address string) bool { return address == "off" }),
+		AllowAnonymous:  c.AllowAnonymous,
+		Heartbeat:       c.Heartbeat,
+		MemoryLimit:     int64(c.MemoryLimit),
+		DiskLimit:       int64(c.DiskLimit),
+		MaxMessageSize:  int(c.MaxMessageSize),
+		SubscriberLimit: int64(c.SubscriberLimit),
+		HoldTimeout:     c.HoldTimeout,
+	}
+	if !c.InMemory {
+		cfg.DataDir = cmp.Or(c.Data, defaultDataDir)
+	}
+	return cfg
+}
+
+func (c *serveCmd) Run(ctx context.Context, std *streams) error {
+	cfg := c.config()
+	cfg.Logger = slog.New(slog.NewTextHandler(std.err, nil))
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(cfg.MemoryLimit + runtimeAllowance)
+	}
+	broker, err := spillway.Start(cfg)
+	if err != nil {
+		return withRemedy(err)
+	}
+	cfg.Logger.Info("started", "version", version(), "data", cmp.Or(cfg.DataDir, "in memory"))
+	for _, url := range broker.URLs() {
+		fmt.Fprintln(std.out, "listening on", url)
+	}
+	<-ctx.Done()
+	return broker.Close()
+}
+
+func withRemedy(err error) error {
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fmt.Errorf("%w; stop the program that has it, or choose another with --listen", err)
+	case errors.Is(err, spillway.ErrLocked):
+		return fmt.Errorf("%w; stop that broker, or choose another directory with --data", err)
+	case errors.Is(err, spillway.ErrExposed):
+		return fmt.Errorf("%w; listen on 127.0.0.1, or pass --allow-anonymous", err)
+	}
+	return err
+}

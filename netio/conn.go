@@ -1,0 +1,240 @@
+package netio
+
+import (
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/engine"
+)
+
+const (
+	// connMemory is what a connection takes from the budget, with room for a
+	// partial request.
+	connMemory = 6 << 10
+	// fullAt is the unsent output at which deliveries pause.
+	fullAt = 256 << 10
+	// maxUnread ends a connection that asks for replies and does not read them.
+	maxUnread = 8 << 20
+	// endTimeout bounds each step of an orderly ending.
+	endTimeout = 2 * time.Second
+)
+
+// Protocol starts a session on a new connection.
+type Protocol func(*Conn) Session
+
+// Session is one connection's side of a protocol. Its methods are never called
+// concurrently and must not block. An error from one ends the connection.
+type Session interface {
+	// Receive handles input, which it may not keep.
+	Receive(data []byte) error
+	// Flush writes whatever has become due. It follows input and wakes.
+	Flush() error
+	// Heartbeat is called once every heartbeat interval.
+	Heartbeat() error
+	// Farewell writes the last output: final confirms, and why the connection ends.
+	Farewell(reason *codec.Error)
+	// Close releases everything. It is the last call.
+	Close()
+}
+
+type phase int
+
+const (
+	serving   phase = iota
+	settling        // input is ignored; what was accepted is reaching the disk
+	lingering       // the session is closed; its farewell is reaching the peer
+	finished        // the transport must close
+)
+
+// Conn is the transport-neutral core of a connection. Only [Conn.Wake] may be
+// called from outside the session's methods.
+type Conn struct {
+	server  *Server
+	remote  string
+	session Session
+	wake    func() // makes the transport call advance
+	out     output
+	paused  bool // whether Full has told the session to stop
+
+	phase    phase
+	reason   *codec.Error
+	reserved bool
+	timer    *time.Timer
+	timerDue atomic.Bool
+	settled  atomic.Bool
+
+	silentBeats  int
+	stalledBeats int
+}
+
+func (c *Conn) open(protocol Protocol, refusal error) {
+	c.timer = time.AfterFunc(c.server.heartbeat, func() {
+		c.timerDue.Store(true)
+		c.Wake()
+	})
+	c.guard(func() error {
+		c.session = protocol(c)
+		if refusal == nil {
+			refusal = c.server.engine.Reserve(connMemory)
+			c.reserved = refusal == nil
+		}
+		return refusal
+	})
+}
+
+// Engine returns the engine that the connection serves.
+func (c *Conn) Engine() *engine.Engine { return c.server.engine }
+
+// HeartbeatInterval returns how often [Session.Heartbeat] is called. A peer
+// that sends nothing, or reads nothing, for [codec.MissedHeartbeats] of them is dropped.
+func (c *Conn) HeartbeatInterval() time.Duration { return c.server.heartbeat }
+
+// Wake asks for a call to [Session.Flush]. Any goroutine may call it, even
+// after the connection has closed.
+func (c *Conn) Wake() { c.wake() }
+
+// Write queues a copy of p.
+func (c *Conn) Write(p []byte) { c.out.write(p) }
+
+// WriteHeld queues p, and releases hold once it is done with p.
+func (c *Conn) WriteHeld(p []byte, hold engine.Hold) { c.out.writeHeld(p, hold) }
+
+// Full reports that deliveries should pause. [Session.Flush] is called again
+// when they may go on.
+func (c *Conn) Full() bool {
+	full := c.out.size >= fullAt
+	c.paused = c.paused || full
+	return full
+}
+
+func (c *Conn) receive(data []byte) {
+	c.silentBeats = 0
+	if c.phase == serving {
+		c.guard(func() error { return c.session.Receive(data) })
+	}
+}
+
+// sent drops n bytes that the transport has taken.
+func (c *Conn) sent(n int) {
+	c.out.discard(n)
+	if n > 0 {
+		c.stalledBeats = 0
+	}
+	if c.paused && c.out.size < fullAt {
+		c.paused = false
+		c.Wake()
+	}
+}
+
+// advance does all that is due.
+func (c *Conn) advance() {
+	timerDue := c.timerDue.Load() && c.timerDue.Swap(false)
+	switch {
+	case c.phase == serving:
+		c.guard(func() error { return c.serve(timerDue) })
+	case c.phase == lingering && timerDue:
+		c.phase = finished
+	case timerDue:
+		c.settled.Store(true) // the disk is stuck, so the rest stays unconfirmed
+	}
+	if c.phase == settling && c.settled.Load() {
+		c.phase = lingering
+		c.timer.Reset(endTimeout)
+		c.guard(func() error { c.session.Farewell(c.reason); return nil })
+		c.closeSession()
+	}
+}
+
+func (c *Conn) serve(heartbeat bool) error {
+	if c.server.closing.Load() {
+		return errShutdown
+	}
+	if heartbeat {
+		if err := c.beat(); err != nil {
+			return err
+		}
+	}
+	if err := c.session.Flush(); err != nil {
+		return err
+	}
+	return c.CheckUnread()
+}
+
+// CheckUnread returns an error if replies have piled up for a peer that does
+// not read them. A session calls it after each reply that may be large.
+func (c *Conn) CheckUnread() error {
+	if c.out.copied > maxUnread {
+		return codec.Errorf(codec.CodeLimit, "the client keeps asking and does not read the answers")
+	}
+	return nil
+}
+
+var errShutdown = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
+
+// beat counts intervals and not time, so that a pause of the broker itself
+// does not look like the peer's silence.
+func (c *Conn) beat() error {
+	c.timer.Reset(c.server.heartbeat)
+	limit := codec.MissedHeartbeats * c.server.heartbeat
+	if c.silentBeats++; c.silentBeats > codec.MissedHeartbeats {
+		return codec.Errorf(codec.CodeTimeout, "the client sent nothing for %v", limit)
+	}
+	if c.out.size > 0 {
+		if c.stalledBeats++; c.stalledBeats > codec.MissedHeartbeats {
+			return codec.Errorf(codec.CodeTimeout, "the client read nothing for %v", limit)
+		}
+	}
+	return c.session.Heartbeat()
+}
+
+// guard runs a session's code, and ends the connection if it fails or panics.
+func (c *Conn) guard(f func() error) {
+	defer func() {
+		if p := recover(); p != nil {
+			c.server.log.Error("a connection panicked", "remote", c.remote, "panic", p, "stack", string(debug.Stack()))
+			c.end(codec.Errorf(codec.CodeInternal, "internal error in the broker; see its log"))
+		}
+	}()
+	if err := f(); err != nil {
+		c.end(err)
+	}
+}
+
+// end stops input. Once what was accepted is on disk, advance confirms it and
+// tells the peer why.
+func (c *Conn) end(err error) {
+	if c.phase != serving {
+		return
+	}
+	c.reason = codec.AsError(err)
+	if c.reason != errShutdown {
+		c.server.warn("dropped a connection", "remote", c.remote, "reason", c.reason.Reason)
+	}
+	c.phase = settling
+	c.timer.Reset(endTimeout)
+	c.server.engine.Sync(func(error) {
+		c.settled.Store(true)
+		c.Wake()
+	})
+}
+
+func (c *Conn) closeSession() {
+	if session := c.session; session != nil {
+		c.session = nil
+		c.guard(func() error { session.Close(); return nil })
+	}
+}
+
+// close is the transport's last call.
+func (c *Conn) close() {
+	c.phase = finished
+	c.timer.Stop()
+	c.closeSession()
+	c.out.discard(c.out.size)
+	if c.reserved {
+		c.server.engine.Unreserve(connMemory)
+	}
+	c.server.forget(c)
+}

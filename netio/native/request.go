@@ -1,0 +1,106 @@
+package native
+
+import (
+	"sync/atomic"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+const (
+	destinationsPerPage = 1000
+	maxWaitingSyncs     = 1 << 14
+)
+
+func (s *session) request(f codec.Frame) error {
+	var req codec.Request
+	if err := codec.ParseControl(f, &req); err != nil {
+		return err
+	}
+	reply := &codec.Reply{ID: req.ID}
+	switch req.Op {
+	case codec.OpProduce, codec.OpConsume:
+		if err := s.openLink(&req, reply); err != nil {
+			reply.Error = codec.AsError(err)
+		}
+	case codec.OpClose:
+		if l := s.links[req.Link]; l != nil {
+			l.close(req.Seen)
+			delete(s.links, req.Link)
+		}
+		return s.awaitSync(req.ID)
+	case codec.OpSync:
+		return s.awaitSync(req.ID)
+	case codec.OpDestinations:
+		reply.Destinations, reply.Next = s.conn.Engine().Destinations(req.After, destinationsPerPage)
+	case codec.OpStats:
+		stats := s.conn.Engine().Stats()
+		stats.Version = s.version
+		reply.Stats = &stats
+	default:
+		reply.Error = codec.Errorf(codec.CodeProtocol, "unknown request %.40q", req.Op)
+	}
+	s.write(reply)
+	return s.conn.CheckUnread()
+}
+
+func (s *session) openLink(req *codec.Request, reply *codec.Reply) error {
+	if req.Link == 0 || s.links[req.Link] != nil {
+		return codec.Errorf(codec.CodeProtocol, "link %d is 0 or already open", req.Link)
+	}
+	destination, err := codec.ParseDestination(req.Destination)
+	if err != nil {
+		return err
+	}
+	l := &link{session: s, id: req.Link}
+	l.Value = l
+	if req.Op == codec.OpConsume {
+		l.consumer, err = s.conn.Engine().NewConsumer(destination, l.wake)
+	} else if l.producer, err = s.conn.Engine().NewProducer(destination, l.wake); err == nil {
+		reply.Credit = l.producer.Poll().Credit
+		s.credit += reply.Credit
+	}
+	if err == nil {
+		s.links[l.id] = l
+	}
+	return err
+}
+
+// syncs holds the requests that wait for the journal. One engine sync at a
+// time covers all that had arrived when it began.
+type syncs struct {
+	waiting []uint64
+	covered int
+	outcome atomic.Pointer[error]
+}
+
+func (s *session) awaitSync(id uint64) error {
+	if len(s.syncs.waiting) >= maxWaitingSyncs {
+		return codec.Errorf(codec.CodeLimit, "more than %d requests are waiting for the disk", maxWaitingSyncs)
+	}
+	s.syncs.waiting = append(s.syncs.waiting, id)
+	return nil
+}
+
+func (s *session) answerSyncs() {
+	for y := &s.syncs; len(y.waiting) > 0; {
+		if y.covered == 0 {
+			y.covered = len(y.waiting)
+			s.conn.Engine().Sync(func(err error) {
+				y.outcome.Store(&err)
+				s.conn.Wake()
+			})
+		}
+		outcome := y.outcome.Swap(nil)
+		if outcome == nil {
+			return
+		}
+		for _, id := range y.waiting[:y.covered] {
+			reply := &codec.Reply{ID: id}
+			if *outcome != nil {
+				reply.Error = codec.Errorf(codec.CodeStorage, "%v", *outcome)
+			}
+			s.write(reply)
+		}
+		y.waiting, y.covered = y.waiting[y.covered:], 0
+	}
+}

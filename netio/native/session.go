@@ -1,0 +1,127 @@
+// Package native adapts Spillway's own protocol to the engine: frames in,
+// engine calls out. docs/protocol.md specifies it.
+package native
+
+import (
+	"math"
+
+	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/netio"
+)
+
+// Protocol returns the native protocol of a broker of the given version.
+func Protocol(version string) netio.Protocol {
+	return func(conn *netio.Conn) netio.Session {
+		s := &session{conn: conn, version: version, links: map[uint64]*link{}}
+		s.frames.Admit = s.admit
+		return s
+	}
+}
+
+type session struct {
+	conn    *netio.Conn
+	version string
+	frames  codec.Splitter
+	greeted bool
+	beats   int
+
+	links  map[uint64]*link
+	woken  netio.WakeList[*link]
+	paused []*link // consumers that wait for the output to drain
+	credit int     // of all producers together
+	syncs  syncs
+}
+
+func (s *session) Receive(data []byte) error { return s.frames.Feed(data, s.handle) }
+
+// admit lets a frame take memory only if that has been promised to its sender.
+func (s *session) admit(t codec.FrameType, size int) error {
+	switch {
+	case !s.greeted && t != codec.FrameHello:
+		return codec.Errorf(codec.CodeProtocol, "this port speaks Spillway's native protocol, which starts with a hello frame")
+	case t == codec.FramePublish && size > s.credit+codec.MaxBatchHeaderSize:
+		return codec.Errorf(codec.CodeProtocol, "a publish frame of %d bytes is beyond the connection's credit of %d", size, s.credit)
+	case t != codec.FramePublish && size > codec.MaxRequestSize:
+		return codec.Errorf(codec.CodeProtocol, "a %v frame of %d bytes is over the limit of %d", t, size, codec.MaxRequestSize)
+	}
+	return nil
+}
+
+func (s *session) handle(f codec.Frame) error {
+	switch f.Type {
+	case codec.FramePublish:
+		return s.publish(f)
+	case codec.FrameAck, codec.FrameCredit, codec.FrameWant:
+		return s.steer(f)
+	case codec.FrameRequest:
+		return s.request(f)
+	case codec.FramePing:
+		return nil
+	case codec.FrameHello:
+		if !s.greeted {
+			return s.greet(f)
+		}
+	}
+	return codec.Errorf(codec.CodeProtocol, "unexpected %v frame", f.Type)
+}
+
+func (s *session) greet(f codec.Frame) error {
+	var hello codec.Hello
+	if err := codec.ParseControl(f, &hello); err != nil {
+		return err
+	}
+	if hello.Version < codec.Version {
+		return codec.Errorf(codec.CodeVersion, "the client speaks protocol version %d; this broker needs version %d", hello.Version, codec.Version)
+	}
+	s.greeted = true
+	s.write(&codec.Welcome{
+		Version:     codec.Version,
+		MaxBodySize: s.conn.Engine().MaxBodySize(),
+		HeartbeatMS: max(s.conn.HeartbeatInterval().Milliseconds(), 1),
+	})
+	return nil
+}
+
+func (s *session) write(frame codec.Control) { s.conn.Write(codec.AppendControl(nil, frame)) }
+
+func (s *session) Flush() error {
+	if len(s.paused) > 0 && !s.conn.Full() {
+		for _, l := range s.paused {
+			l.paused = false
+			s.woken.Add(&l.Wakeable)
+		}
+		clear(s.paused)
+		s.paused = s.paused[:0]
+	}
+	s.woken.Drain((*link).flush)
+	s.answerSyncs()
+	return nil
+}
+
+func (s *session) Heartbeat() error {
+	if !s.greeted {
+		if s.beats++; s.beats >= codec.MissedHeartbeats {
+			return codec.Errorf(codec.CodeTimeout, "no hello frame arrived in time")
+		}
+		return nil
+	}
+	s.conn.Write(codec.AppendPing(nil))
+	return nil
+}
+
+func (s *session) Farewell(reason *codec.Error) {
+	for _, l := range s.links {
+		if l.producer != nil {
+			l.flush()
+		}
+	}
+	s.answerSyncs()
+	s.write(&codec.Failure{Error: *reason})
+}
+
+func (s *session) Close() {
+	s.frames.Reset()
+	for _, l := range s.links {
+		l.close(math.MaxUint64) // there is no telling what the application has seen
+	}
+}

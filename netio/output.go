@@ -1,0 +1,86 @@
+package netio
+
+import (
+	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/engine"
+)
+
+// copyBelow is the size under which copying beats another iovec, and saves a
+// few messages from pinning their whole batch.
+const copyBelow = 2 << 10
+
+// output is a connection's unsent bytes. It holds no buffer while empty.
+type output struct {
+	segments []segment
+	size     int
+	copied   int // the part of size that is in our own buffers
+}
+
+// segment is bytes in a buffer of our own, or in a batch that is held.
+type segment struct {
+	data []byte
+	buf  *codec.Buffer
+	hold engine.Hold
+}
+
+func (o *output) write(p []byte) {
+	n := len(o.segments)
+	if n == 0 || o.segments[n-1].buf == nil || cap(o.segments[n-1].data)-len(o.segments[n-1].data) < len(p) {
+		buf := codec.GetBuffer(max(len(p), min(o.copied, 32<<10), 512))
+		o.segments = append(o.segments, segment{data: buf.B, buf: buf})
+		n++
+	}
+	last := &o.segments[n-1]
+	last.data = append(last.data, p...)
+	o.size += len(p)
+	o.copied += len(p)
+}
+
+func (o *output) writeHeld(p []byte, hold engine.Hold) {
+	if len(p) < copyBelow {
+		o.write(p)
+		hold.Release()
+		return
+	}
+	o.segments = append(o.segments, segment{data: p, hold: hold})
+	o.size += len(p)
+}
+
+// peek appends the first segments to parts, as far as its capacity goes.
+func (o *output) peek(parts [][]byte) [][]byte {
+	for _, s := range o.segments[:min(len(o.segments), cap(parts))] {
+		parts = append(parts, s.data)
+	}
+	return parts
+}
+
+// copyTo copies the first bytes to p without discarding them.
+func (o *output) copyTo(p []byte) (n int) {
+	for i := 0; i < len(o.segments) && n < len(p); i++ {
+		n += copy(p[n:], o.segments[i].data)
+	}
+	return n
+}
+
+func (o *output) discard(n int) {
+	o.size -= n
+	done := 0
+	for ; done < len(o.segments); done++ {
+		s := &o.segments[done]
+		taken := min(n, len(s.data))
+		s.data, n = s.data[taken:], n-taken
+		if s.buf != nil {
+			o.copied -= taken
+		}
+		if len(s.data) > 0 {
+			break
+		}
+		if s.buf != nil {
+			codec.PutBuffer(s.buf)
+		}
+		s.hold.Release()
+	}
+	kept := copy(o.segments, o.segments[done:])
+	clear(o.segments[kept:])
+	o.segments = o.segments[:kept]
+}

@@ -1,0 +1,86 @@
+package netio
+
+import (
+	"io"
+	"sync"
+)
+
+// pipe runs a connection on the goroutines that read and write it.
+type pipe struct {
+	woken chan struct{}
+
+	mu     sync.Mutex
+	conn   Conn
+	closed bool
+}
+
+// Pipe returns the client's end of a new connection that has no socket. Its
+// owner must keep reading it, and close it.
+func (s *Server) Pipe(protocol Protocol) (io.ReadWriteCloser, error) {
+	s.admitting.RLock()
+	defer s.admitting.RUnlock()
+	if s.closing.Load() {
+		return nil, errShutdown
+	}
+	p := &pipe{woken: make(chan struct{}, 1)}
+	p.conn = Conn{server: s, remote: "in process", wake: p.wake}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.remember(&p.conn, func() { _ = p.Close() })
+	p.conn.open(protocol, nil)
+	return p, nil
+}
+
+func (p *pipe) wake() {
+	select {
+	case p.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (p *pipe) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return 0, io.ErrClosedPipe
+	}
+	p.conn.receive(data)
+	p.wake()
+	return len(data), nil
+}
+
+func (p *pipe) Read(buf []byte) (int, error) {
+	for {
+		if n, err := p.tryRead(buf); n > 0 || err != nil || len(buf) == 0 {
+			return n, err
+		}
+		<-p.woken
+	}
+}
+
+func (p *pipe) tryRead(buf []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return 0, io.EOF
+	}
+	c := &p.conn
+	c.advance()
+	n := c.out.copyTo(buf)
+	c.sent(n)
+	if n == 0 && c.phase >= lingering {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+func (p *pipe) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.closed = true
+		p.conn.close()
+		p.wake()
+	}
+	return nil
+}
