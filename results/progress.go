@@ -22,7 +22,8 @@ type Progress struct {
 type ProgressLine struct {
 	w        io.Writer
 	terminal *os.File // nil if w is not one
-	shown    Progress
+
+	latest, shown Progress
 }
 
 // NewProgressLine returns a ProgressLine that writes to w.
@@ -36,18 +37,25 @@ func NewProgressLine(w io.Writer) *ProgressLine {
 
 const eraseLine = "\r\x1b[K"
 
-// Update shows p, if it is time to, with the rates since the last one shown.
+// Update takes the latest progress, and shows it if it is time to.
 func (l *ProgressLine) Update(p Progress) {
-	if p.Target != l.shown.Target {
-		l.shown = Progress{Target: p.Target}
-	}
-	interval, passed := time.Second, p.Elapsed-l.shown.Elapsed
+	interval := time.Second
 	if l.terminal != nil {
 		interval /= 5
 	}
-	if passed < interval {
-		return
+	if p.Target != l.latest.Target {
+		l.shown = Progress{}
+	} else if p.Stage != l.latest.Stage && l.latest.Elapsed-l.shown.Elapsed >= interval/5 {
+		l.show(l.latest) // so that a line's rates are those of one stage
 	}
+	if l.latest = p; p.Elapsed-l.shown.Elapsed >= interval {
+		l.show(p)
+	}
+}
+
+// show gives the rates since the last line.
+func (l *ProgressLine) show(p Progress) {
+	passed := p.Elapsed - l.shown.Elapsed
 	line := printable(fmt.Sprintf("%5.1fs  %-6s in %12s  out %12s  backlog %9s  %s",
 		p.Elapsed.Seconds(), p.Stage,
 		perSecond(float64(p.Sent-l.shown.Sent)/passed.Seconds()),

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spillway-mq/spillway/loadgen"
+	"github.com/spillway-mq/spillway/results"
+)
+
+// loadFlags are shared by load and compare.
+type loadFlags struct {
+	Scenario   string         `arg:"" optional:"" default:"flash-sale" help:"A built-in scenario or a YAML file (default: flash-sale)."`
+	Size       *byteSize      `placeholder:"BYTES" help:"Size of a message's body."`
+	Rate       *loadgen.Rate  `placeholder:"N|max" help:"Messages a second at the peak; the scenario's other rates keep their proportion."`
+	Duration   *time.Duration `placeholder:"10s" help:"How long to send; the stages keep their proportion."`
+	Messages   *int64         `placeholder:"N" help:"Stop sending after this many messages."`
+	Producers  *int           `placeholder:"N" help:"Producers, each with a connection."`
+	Consumers  *int           `placeholder:"N" help:"Consumers, each with a connection."`
+	Persistent *bool          `help:"Sync to disk before each confirm; --persistent=false does not."`
+	MaxP99     *time.Duration `name:"max-p99" placeholder:"100ms" help:"Exit with status 3 if end-to-end p99 is higher."`
+	JSON       string         `name:"json" placeholder:"FILE" help:"Also write the results as JSON; - writes them to stdout in place of the table."`
+}
+
+type loadCmd struct {
+	Target string    `default:"local" placeholder:"URL" help:"local (the default: a broker of its own), inproc, spillway://HOST:PORT, unix:///PATH or nats://HOST:PORT."`
+	Flags  loadFlags `embed:""`
+	Print  bool      `help:"Print the scenario's YAML, without the changes of other flags, and exit."`
+}
+
+func (*loadCmd) Help() string {
+	return `Sends a scenario's load, times each message from when it was due, and audits each for loss, repeats and order. A failed audit or a broken threshold gives exit status 3.
+
+Built-in scenarios: ` + strings.Join(loadgen.Builtins(), ", ") + `.
+
+Examples:
+
+	spillway load
+	spillway load throughput --size 1KiB --json result.json
+	spillway load latency --target spillway://127.0.0.1:7420 --max-p99 5ms
+	spillway load flash-sale --print > sale.yaml && spillway load sale.yaml`
+}
+
+func (c *loadCmd) Run(ctx context.Context, std *streams) error {
+	if c.Print {
+		_, source, err := loadgen.ReadScenario(c.Flags.Scenario)
+		if err != nil {
+			return withStatus(exitUsage, err)
+		}
+		_, err = std.out.Write(source)
+		return err
+	}
+	scenario, targets, err := c.Flags.prepare([]string{c.Target})
+	if err != nil {
+		return err
+	}
+	progress := results.NewProgressLine(std.err)
+	run, err := loadgen.Run(ctx, scenario, targets[0], progress.Update)
+	progress.Clear()
+	if err != nil {
+		return err
+	}
+	return c.Flags.report(std, results.NewReport(version(), []results.Run{run}), run.WriteTable)
+}
+
+// prepare finds every mistake that it can before any load is sent.
+func (f *loadFlags) prepare(urls []string) (loadgen.Scenario, []loadgen.Target, error) {
+	scenario, _, err := loadgen.ReadScenario(f.Scenario)
+	if err == nil {
+		scenario, err = scenario.With(loadgen.Overrides{
+			Size: (*int64)(f.Size), Rate: f.Rate, Duration: f.Duration, Messages: f.Messages,
+			Producers: f.Producers, Consumers: f.Consumers, Persistent: f.Persistent, P99: f.MaxP99,
+		})
+	}
+	if err != nil {
+		return scenario, nil, withStatus(exitUsage, err)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return scenario, nil, err
+	}
+	targets, err := loadgen.ParseTargets(urls, self)
+	if err != nil {
+		return scenario, nil, withStatus(exitUsage, err)
+	}
+	if f.JSON != "" && f.JSON != "-" {
+		err = checkWritable(f.JSON)
+	}
+	return scenario, targets, err
+}
+
+// checkWritable leaves the file as it was.
+func checkWritable(path string) error {
+	_, statErr := os.Lstat(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	if statErr != nil {
+		defer os.Remove(path)
+	}
+	return file.Close()
+}
+
+// report writes the results, and returns the error that gives the exit status.
+func (f *loadFlags) report(std *streams, report results.Report, writeTable func(io.Writer) error) error {
+	var err error
+	switch f.JSON {
+	case "":
+		err = writeTable(std.out)
+	case "-":
+		err = report.WriteJSON(std.out)
+	default:
+		var file bytes.Buffer
+		err = errors.Join(report.WriteJSON(&file), os.WriteFile(f.JSON, file.Bytes(), 0o666), writeTable(std.out))
+	}
+	if err != nil {
+		return err
+	}
+	for _, run := range report.Runs {
+		switch {
+		case run.Error != "":
+			return fmt.Errorf("%s: %s", run.Target, run.Error)
+		case len(run.Failures) > 0:
+			return withStatus(exitBroken, fmt.Errorf("%s: %s", run.Target, strings.Join(run.Failures, "; ")))
+		case run.Interrupted:
+			return errors.New("interrupted")
+		}
+	}
+	return nil
+}
