@@ -11,14 +11,21 @@ import (
 // them. Consecutive messages of a lane count as one run.
 const maxUnackedRuns = 1 << 20
 
+// The states of a consumer.
+const (
+	busy   int32 = iota
+	parked       // in its subscription's idle list
+	woken        // taken from that list, and yet to have its turn
+)
+
 // Consumer takes messages from a destination as far as its credit allows, and
 // holds them until they are acknowledged.
 type Consumer struct {
-	sub    *subscription
-	ring   *ringbuf.Ring[run]
-	wake   func()
-	parked atomic.Bool // whether it is in the subscription's idle list
-	err    atomic.Pointer[codec.Error]
+	sub   *subscription
+	ring  *ringbuf.Ring[run]
+	wake  func()
+	state atomic.Int32
+	err   atomic.Pointer[codec.Error]
 
 	credit, creditBytes int64
 	nextTag             uint64
@@ -97,8 +104,12 @@ func (c *Consumer) Dispatch(sink Sink) error {
 	if err := c.err.Load(); err != nil {
 		return err
 	}
+	state := c.state.Load()
+	if state == parked {
+		return nil
+	}
 	share := c.sub.share.Load()
-	for c.credit > 0 && c.creditBytes > 0 && len(c.unacked) < maxUnackedRuns && !c.parked.Load() && !sink.Full() {
+	for c.credit > 0 && c.creditBytes > 0 && len(c.unacked) < maxUnackedRuns && !sink.Full() {
 		if share == 0 && c.ring.Len() > 0 {
 			c.wake() // to the back of the line
 			break
@@ -111,7 +122,10 @@ func (c *Consumer) Dispatch(sink Sink) error {
 			return nil
 		}
 	}
-	if !c.parked.Load() && c.sub.anyIdle.Load() {
+	if state == woken {
+		c.state.Store(busy)
+	}
+	if c.sub.anyIdle.Load() {
 		c.passOn()
 	}
 	return nil
@@ -156,7 +170,7 @@ func (c *Consumer) refill() bool {
 		for _, cursor := range s.cursors {
 			cursor.widenMark()
 		}
-		c.parked.Store(true)
+		c.state.Store(parked)
 		s.idle = append(s.idle, c)
 		s.anyIdle.Store(true)
 	}

@@ -41,11 +41,11 @@ func (d *destination) lock() { d.mu.Lock() }
 // unlock also wakes consumers, which may cost a system call each.
 func (d *destination) unlock() {
 	var few [8]*Consumer
-	woken := append(few[:0], d.toWake...)
+	consumers := append(few[:0], d.toWake...)
 	clear(d.toWake)
 	d.toWake = d.toWake[:0]
 	d.mu.Unlock()
-	for _, c := range woken {
+	for _, c := range consumers {
 		c.wake()
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sort"
@@ -50,7 +51,7 @@ func (c *Config) Validate() error {
 	case c.MaxBodySize < 0 || c.MaxBodySize > codec.MaxBodySize:
 		return fmt.Errorf("the message size limit must be at most %s", sizeText(codec.MaxBodySize))
 	case c.SubscriberLimit < 0 || c.HoldTimeout < 0:
-		return fmt.Errorf("the subscriber limit and the hold timeout cannot be negative")
+		return errors.New("the subscriber limit and the hold timeout cannot be negative")
 	}
 	return nil
 }
@@ -73,18 +74,13 @@ type Engine struct {
 
 // Open recovers what cfg.FS holds and starts the engine.
 func Open(cfg Config) (*Engine, error) {
-	e, err := open(cfg)
-	if err == nil && e.store != nil {
-		e.store.start()
-	}
-	return e, err
-}
-
-// open leaves the pager, the loader and the checkpoints for the caller to run.
-func open(cfg Config) (*Engine, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
+	return open(cfg)
+}
+
+func open(cfg Config) (*Engine, error) {
 	memory := cmp.Or(cfg.MemoryLimit, DefaultMemoryLimit)
 	e := &Engine{
 		log:                  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
@@ -98,6 +94,7 @@ func open(cfg Config) (*Engine, error) {
 		if err := e.openStore(cfg); err != nil {
 			return nil, err
 		}
+		e.store.start()
 	}
 	return e, nil
 }

@@ -47,8 +47,8 @@ func (s *store) runPager() {
 }
 
 // relieve frees memory, largest destination first, until there is room for
-// wanted bytes more. Only if that is not enough does it take what consumers
-// are about to be given.
+// wanted bytes more. Only if somebody would otherwise stay blocked does it
+// take what busy consumers are to be given next.
 func (s *store) relieve(wanted int64) error {
 	budget := &s.engine.budget
 	relieved := func() bool { return budget.excess()+wanted <= 0 }
@@ -65,6 +65,9 @@ func (s *store) relieve(wanted int64) error {
 		if relieved() {
 			return failure
 		}
+	}
+	if waiting := wanted + budget.wanted.Load(); waiting == 0 || waiting <= budget.room() {
+		return failure
 	}
 	for _, d := range largest {
 		if budget.excess()+wanted <= budget.eighth {
@@ -96,21 +99,21 @@ func (e *Engine) largestFirst() []*destination {
 	return largest
 }
 
-// evict drops the batches that spill files hold. Unless all is set, it spares
-// those in rings and those that come next for a consumer.
-func (d *destination) evict(all bool) {
+// evict drops the batches that spill files hold, but spares those in rings and
+// those that come next for a consumer. With force, it spares only a ring that
+// a consumer has been woken for, which could otherwise lose it again and again.
+func (d *destination) evict(force bool) {
 	d.lock()
 	defer d.unlock()
-	if all {
-		for _, s := range d.subs {
-			// A consumer that was woken for the ring refills it, and then feeds any idle ones.
+	for _, s := range d.subs {
+		if force && !s.hungry() {
 			s.rewind()
 		}
 	}
 	for _, l := range d.lanes {
 		var soon spanSet
 		for _, c := range l.cursors {
-			if !all && c.sub.ring != nil && len(c.pending) > 0 {
+			if !force && c.sub.ring != nil && len(c.pending) > 0 {
 				merge(&soon, extent[struct{}]{span: c.upcoming()})
 			}
 		}

@@ -162,6 +162,7 @@ func (s *store) describeLimit() string {
 func (s *store) measureVolume() error {
 	free, err := s.fs.Free()
 	if err == nil {
+		free = min(free, 1<<56) // some file systems claim to be endless
 		s.volume.Store(free + s.spill.Size() + s.journal.Stats().DiskBytes)
 	}
 	return err

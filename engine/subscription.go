@@ -103,11 +103,16 @@ func (s *subscription) wake(n int) {
 		return
 	}
 	for _, c := range s.idle[:n] {
-		c.parked.Store(false)
+		c.state.Store(woken)
 	}
 	s.dest.toWake = append(s.dest.toWake, s.idle[:n]...)
 	s.idle = slices.Delete(s.idle, 0, n)
 	s.anyIdle.Store(len(s.idle) > 0)
+}
+
+// hungry reports whether a consumer waits for messages, or for its turn at them.
+func (s *subscription) hungry() bool {
+	return slices.ContainsFunc(s.consumers, func(c *Consumer) bool { return c.state.Load() != busy })
 }
 
 // fill moves pending messages to the ring, and reports whether the ring
@@ -126,10 +131,11 @@ func (s *subscription) fill() (full bool) {
 		}
 	}
 	s.behind = false
+	priority := 0
 	for _, c := range s.cursors {
 		c.advanceMark()
-		if len(c.pending) > 0 {
-			s.behind = true
+		if len(c.pending) > 0 && c.lane.priority >= priority {
+			s.behind, priority = true, c.lane.priority
 			c.readAhead()
 		}
 	}
