@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -13,6 +14,7 @@ const (
 	MaxRequestSize = 4 << 10 // from a client
 	MaxReplySize   = 1 << 20 // from a broker
 	maxDepth       = 16
+	maxEntries     = 4096 // of one array or map: a byte on the wire can become a whole struct
 )
 
 // Control frames are msgpack maps, and readers skip keys they do not know, so
@@ -116,12 +118,15 @@ func (*Refusal) frameType() FrameType { return FrameRefusal }
 
 // AppendControl appends a frame that holds c.
 func AppendControl(b []byte, c Control) []byte {
-	payload, err := msgpack.Marshal(c)
-	if err != nil {
+	out := bytes.NewBuffer(beginFrame(b, c.frameType()))
+	enc := msgpack.GetEncoder()
+	defer msgpack.PutEncoder(enc)
+	enc.Reset(out)
+	enc.UseCompactInts(true)
+	if err := enc.Encode(c); err != nil {
 		panic(err) // every Control is a plain struct of this package
 	}
-	start := len(b)
-	return endFrame(append(beginFrame(b, c.frameType()), payload...), start, 0)
+	return endFrame(out.Bytes(), len(b), 0)
 }
 
 var errTrailingBytes = errors.New("bytes follow its last field")
@@ -163,6 +168,9 @@ func skipValue(b []byte, depth int) (rest []byte, err error) {
 	}
 	if depth == 0 {
 		return nil, fmt.Errorf("values nest more than %d deep", maxDepth)
+	}
+	if length > maxEntries {
+		return nil, fmt.Errorf("an array or map has %d entries; the limit is %d", length, maxEntries)
 	}
 	for n := int(length) * valuesPerEntry; n > 0 && err == nil; n-- {
 		b, err = skipValue(b, depth-1)

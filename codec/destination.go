@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/vmihailenco/msgpack/v5"
 )
 
 // MaxNameSize is the longest destination name, in bytes.
@@ -36,10 +38,10 @@ type Destination struct {
 func ParseDestination(text string) (Destination, error) {
 	d := Destination{Name: text}
 	if scheme, name, found := strings.Cut(text, "://"); found {
-		switch strings.ToLower(scheme) {
-		case "queue":
+		switch {
+		case strings.EqualFold(scheme, "queue"):
 			d = Destination{Queue, name}
-		case "topic":
+		case strings.EqualFold(scheme, "topic"):
 			d = Destination{Topic, name}
 		default:
 			return Destination{}, Errorf(CodeDestination, "destination %.80q must start with queue:// or topic://", text)
@@ -48,10 +50,17 @@ func ParseDestination(text string) (Destination, error) {
 	return d, d.Validate()
 }
 
-func (d Destination) String() string { return d.Kind.String() + "://" + d.Name }
+func (d Destination) String() string { return string(d.appendTo(make([]byte, 0, 64))) }
+
+func (d Destination) appendTo(b []byte) []byte {
+	return append(append(append(b, d.Kind.String()...), "://"...), d.Name...)
+}
 
 // MarshalText returns the form that [ParseDestination] reads.
-func (d Destination) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+func (d Destination) MarshalText() ([]byte, error) { return d.appendTo(nil), nil }
+
+// EncodeMsgpack writes d as a str. The library would make a bin of MarshalText.
+func (d Destination) EncodeMsgpack(enc *msgpack.Encoder) error { return enc.EncodeString(d.String()) }
 
 // UnmarshalText is [ParseDestination].
 func (d *Destination) UnmarshalText(text []byte) (err error) {
@@ -70,6 +79,8 @@ func (d Destination) Validate() error {
 		problem = "is empty"
 	case len(name) > MaxNameSize:
 		problem = "is longer than 255 bytes"
+	case isPlainName(name):
+		return nil
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
 		problem = "holds a character that is not printable"
 	case strings.TrimSpace(name) != name:
@@ -80,4 +91,15 @@ func (d Destination) Validate() error {
 		return nil
 	}
 	return Errorf(CodeDestination, "destination name %.80q %s", d.Name, problem)
+}
+
+// isPlainName passes the usual name in one scan, since every message with a
+// reply-to is validated.
+func isPlainName(name string) bool {
+	for _, c := range []byte(name) {
+		if c <= ' ' || c > '~' || c == '*' || c == '>' || c == ',' {
+			return false
+		}
+	}
+	return true
 }

@@ -18,7 +18,8 @@ const (
 )
 
 // Message is what a producer sends and a consumer receives. The zero value
-// of every field is its default, and costs nothing on the wire.
+// of every field is its default, and costs nothing on the wire. Strings must
+// be UTF-8.
 type Message struct {
 	Body []byte
 	// Kind says how to read Body. The broker never looks inside a body.

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"time"
 
 	"github.com/tinylib/msgp/msgp"
@@ -44,14 +45,20 @@ var fieldNames = [fieldCount]string{
 	"body", "body kind", "properties", "correlation id", "reply-to", "type", "group", "expiry", "delivery time",
 }
 
+// invalidMessage names the part that err is about, unless err names a limit.
 func invalidMessage(part string, err error) error {
+	if e := AsError(err); e.Code == CodeTooLarge {
+		return e
+	}
 	return Errorf(CodeInvalidMessage, "bad message %s: %v", part, err)
 }
 
 // readHeaders reads the fields after the body into m, or only checks them if
 // m is nil. Nothing in m aliases b.
-func readHeaders(b []byte, fields uint32, m *Message) ([]byte, error) {
-	start := len(b)
+func readHeaders(all []byte, fields uint32, m *Message) ([]byte, error) {
+	// Nothing past the limit is looked at, or allocated for.
+	limit := min(len(all), MaxHeaderSize)
+	b := all[:limit]
 	for field := fieldKind; field < int(fields); field++ {
 		if msgp.IsNil(b) {
 			b = b[1:]
@@ -69,13 +76,13 @@ func readHeaders(b []byte, fields uint32, m *Message) ([]byte, error) {
 			b, err = readText(b, field, m)
 		}
 		if err != nil {
+			if limit < len(all) && errors.Is(err, msgp.ErrShortBytes) {
+				return nil, headersTooLarge()
+			}
 			return nil, invalidMessage(fieldNames[field], err)
 		}
 	}
-	if size := start - len(b); size > MaxHeaderSize {
-		return nil, headersTooLarge(size)
-	}
-	return b, nil
+	return all[limit-len(b):], nil
 }
 
 func readKind(b []byte, m *Message) ([]byte, error) {
@@ -102,7 +109,7 @@ func readTime(b []byte, field int, m *Message) ([]byte, error) {
 }
 
 func readText(b []byte, field int, m *Message) ([]byte, error) {
-	text, b, err := msgp.ReadStringZC(b)
+	text, b, err := readString(b)
 	switch {
 	case err != nil:
 	case field == fieldReplyTo:

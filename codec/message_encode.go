@@ -1,6 +1,8 @@
 package codec
 
 import (
+	"errors"
+	"math"
 	"time"
 
 	"github.com/tinylib/msgp/msgp"
@@ -60,21 +62,20 @@ func lastField(m *Message) int {
 // EncodeHeaders encodes m's headers into scratch, which the result borrows.
 func EncodeHeaders(scratch []byte, m *Message) (Headers, error) {
 	b, last := scratch[:0], lastField(m)
-	var err error
-	for field := fieldKind; field <= last && err == nil; field++ {
-		b, err = appendField(b, m, field)
+	for field := fieldKind; field <= last; field++ {
+		var err error
+		if b, err = appendField(b, m, field); err != nil {
+			return Headers{}, invalidMessage(fieldNames[field], err)
+		}
 	}
-	if err == nil && len(b) > MaxHeaderSize {
-		err = headersTooLarge(len(b))
-	}
-	if err != nil {
-		return Headers{}, err
+	if len(b) > MaxHeaderSize {
+		return Headers{}, headersTooLarge()
 	}
 	return Headers{fields: uint32(last), encoded: b}, nil
 }
 
-func headersTooLarge(size int) error {
-	return Errorf(CodeTooLarge, "headers and properties take %d bytes; the limit is %d", size, MaxHeaderSize)
+func headersTooLarge() error {
+	return Errorf(CodeTooLarge, "headers and properties are over the limit of %d bytes", MaxHeaderSize)
 }
 
 // CheckBodySize returns the error for a body past limit, or nil.
@@ -96,20 +97,17 @@ func appendField(b []byte, m *Message, field int) ([]byte, error) {
 	case fieldProperties:
 		return appendProperties(b, m.Properties)
 	case fieldCorrelationID:
-		return appendText(b, m.CorrelationID), nil
+		return appendText(b, m.CorrelationID)
 	case fieldReplyTo:
-		if m.ReplyTo == (Destination{}) {
-			return msgp.AppendNil(b), nil
-		}
-		return msgp.AppendString(b, m.ReplyTo.String()), m.ReplyTo.Validate()
+		return appendReplyTo(b, m.ReplyTo)
 	case fieldType:
-		return appendText(b, m.Type), nil
+		return appendText(b, m.Type)
 	case fieldGroup:
-		return appendText(b, m.Group), nil
+		return appendText(b, m.Group)
 	case fieldExpiry:
-		return appendTime(b, m.Expiry), nil
+		return appendTime(b, m.Expiry)
 	default:
-		return appendTime(b, m.DeliveryTime), nil
+		return appendTime(b, m.DeliveryTime)
 	}
 }
 
@@ -120,18 +118,35 @@ func checkKind(kind uint64) error {
 	return nil
 }
 
-func appendText(b []byte, s string) []byte {
+func appendText(b []byte, s string) ([]byte, error) {
 	if s == "" {
-		return msgp.AppendNil(b)
+		return msgp.AppendNil(b), nil
 	}
-	return msgp.AppendString(b, s)
+	return appendString(b, s)
 }
 
-func appendTime(b []byte, t time.Time) []byte {
-	if t.IsZero() {
-		return msgp.AppendNil(b)
+func appendReplyTo(b []byte, d Destination) ([]byte, error) {
+	if d == (Destination{}) {
+		return msgp.AppendNil(b), nil
 	}
-	return msgp.AppendInt64(b, t.UnixMicro())
+	if err := d.Validate(); err != nil {
+		return nil, err
+	}
+	var text [len("queue://") + MaxNameSize]byte
+	return msgp.AppendStringFromBytes(b, d.appendTo(text[:0])), nil
+}
+
+// Outside these, UnixMicro wraps around: the far future would become the past.
+var earliestTime, latestTime = time.UnixMicro(math.MinInt64), time.UnixMicro(math.MaxInt64)
+
+func appendTime(b []byte, t time.Time) ([]byte, error) {
+	switch {
+	case t.IsZero():
+		return msgp.AppendNil(b), nil
+	case t.Before(earliestTime) || t.After(latestTime):
+		return nil, errors.New("it is more than 292,000 years from 1970")
+	}
+	return msgp.AppendInt64(b, t.UnixMicro()), nil
 }
 
 // AppendMessage appends one encoded message to b.

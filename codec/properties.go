@@ -27,10 +27,12 @@ func appendProperties(b []byte, properties map[string]any) ([]byte, error) {
 	}
 	b = msgp.AppendMapHeader(b, uint32(len(properties)))
 	for name, value := range properties {
-		var ok bool
-		if b, ok = appendProperty(msgp.AppendString(b, name), value); !ok {
-			return nil, Errorf(CodeInvalidMessage, "property %.80q is a %v; use a bool, a signed integer, a float, a string or []byte",
-				name, reflect.TypeOf(value))
+		var err error
+		if b, err = appendString(b, name); err == nil {
+			b, err = appendProperty(b, value)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%.80q: %w", name, err)
 		}
 	}
 	return b, nil
@@ -40,32 +42,35 @@ func tooManyProperties(n int) error {
 	return Errorf(CodeTooLarge, "%d properties are over the limit of %d", n, MaxProperties)
 }
 
-func appendProperty(b []byte, value any) ([]byte, bool) {
+func appendProperty(b []byte, value any) ([]byte, error) {
 	switch v := value.(type) {
 	case nil:
-		return msgp.AppendNil(b), true
+		return msgp.AppendNil(b), nil
 	case bool:
-		return msgp.AppendBool(b, v), true
+		return msgp.AppendBool(b, v), nil
 	case int8:
-		return append(b, formatInt8, byte(v)), true
+		return append(b, formatInt8, byte(v)), nil
 	case int16:
-		return binary.BigEndian.AppendUint16(append(b, formatInt16), uint16(v)), true
+		return binary.BigEndian.AppendUint16(append(b, formatInt16), uint16(v)), nil
 	case int32:
-		return binary.BigEndian.AppendUint32(append(b, formatInt32), uint32(v)), true
+		return binary.BigEndian.AppendUint32(append(b, formatInt32), uint32(v)), nil
 	case int64:
-		return binary.BigEndian.AppendUint64(append(b, formatInt64), uint64(v)), true
+		return binary.BigEndian.AppendUint64(append(b, formatInt64), uint64(v)), nil
 	case int:
-		return binary.BigEndian.AppendUint64(append(b, formatInt64), uint64(v)), true
+		return binary.BigEndian.AppendUint64(append(b, formatInt64), uint64(v)), nil
 	case float32:
-		return msgp.AppendFloat32(b, v), true
+		return msgp.AppendFloat32(b, v), nil
 	case float64:
-		return msgp.AppendFloat64(b, v), true
+		return msgp.AppendFloat64(b, v), nil
 	case string:
-		return msgp.AppendString(b, v), true
+		return appendString(b, v)
 	case []byte:
-		return msgp.AppendBytes(b, v), true
+		if len(b)+len(v) > MaxHeaderSize {
+			return nil, headersTooLarge()
+		}
+		return msgp.AppendBytes(b, v), nil
 	}
-	return b, false
+	return nil, fmt.Errorf("it is a %v; use a bool, a signed integer, a float, a string or []byte", reflect.TypeOf(value))
 }
 
 // readProperties reads a map into m, or only checks it if m is nil.
@@ -83,7 +88,7 @@ func readProperties(b []byte, m *Message) ([]byte, error) {
 	}
 	for range n {
 		var name []byte
-		if name, b, err = msgp.ReadStringZC(b); err != nil {
+		if name, b, err = readString(b); err != nil {
 			return nil, err
 		}
 		var value any
@@ -122,7 +127,7 @@ func readProperty(b []byte, keep bool) (value any, rest []byte, err error) {
 		}
 		return boxed(msgp.ReadInt64Bytes, b, keep)
 	case msgp.StrType:
-		text, rest, err := msgp.ReadStringZC(b)
+		text, rest, err := readString(b)
 		if keep {
 			value = string(text)
 		}

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/binary"
 	"io"
 )
@@ -23,11 +24,15 @@ type Splitter struct {
 	headerSize int     // how much of header has arrived
 	size       int     // of the payload, once the header is whole
 	gathered   *Buffer // the payload so far, if it came in parts
+	refusal    error   // from Admit
 }
 
 // Feed calls handle for each frame that data completes. A payload is valid
 // only during that call, unless the handler calls [Splitter.Keep].
 func (s *Splitter) Feed(data []byte, handle func(Frame) error) error {
+	if s.refusal != nil {
+		return s.refusal
+	}
 	for len(data) > 0 {
 		if s.headerSize < FrameHeaderSize {
 			n := copy(s.header[s.headerSize:], data)
@@ -37,6 +42,7 @@ func (s *Splitter) Feed(data []byte, handle func(Frame) error) error {
 			}
 			s.size = int(binary.BigEndian.Uint32(s.header[:]))
 			if err := s.Admit(FrameType(s.header[4]), s.size); err != nil {
+				s.refusal = err
 				return err
 			}
 		}
@@ -80,15 +86,12 @@ func (s *Splitter) ReadOnce(r io.Reader, scratch []byte, handle func(Frame) erro
 	missing := s.missing()
 	if len(missing) < len(scratch) {
 		n, err := r.Read(scratch)
-		if feedErr := s.Feed(scratch[:n], handle); feedErr != nil {
-			return feedErr
-		}
-		return err
+		return cmp.Or(s.Feed(scratch[:n], handle), err)
 	}
 	n, err := r.Read(missing)
 	s.gathered.B = s.gathered.B[:len(s.gathered.B)+n]
 	if n == len(missing) {
-		return s.finish(s.gathered.B, handle)
+		return cmp.Or(s.finish(s.gathered.B, handle), err)
 	}
 	return err
 }
@@ -105,10 +108,10 @@ func (s *Splitter) Keep(tail []byte) ([]byte, *Buffer) {
 	return buf.B, buf
 }
 
-// Reset drops any partial frame.
+// Reset drops any partial frame, and starts a new stream.
 func (s *Splitter) Reset() {
 	if s.gathered != nil {
 		PutBuffer(s.gathered)
 	}
-	s.gathered, s.headerSize = nil, 0
+	s.gathered, s.headerSize, s.refusal = nil, 0, nil
 }

@@ -1,0 +1,33 @@
+package codec
+
+import (
+	"errors"
+	"unicode/utf8"
+
+	"github.com/tinylib/msgp/msgp"
+)
+
+// Every str in a message is checked, both ways. Most languages' msgpack
+// libraries fail on one that is not UTF-8, so it would stop their consumers at
+// every redelivery.
+var errNotUTF8 = errors.New("its text is not UTF-8")
+
+// appendString appends s to the headers b, unless that is sure to overfill them.
+func appendString(b []byte, s string) ([]byte, error) {
+	switch {
+	case len(b)+len(s) > MaxHeaderSize:
+		return nil, headersTooLarge()
+	case !utf8.ValidString(s):
+		return nil, errNotUTF8
+	}
+	return msgp.AppendString(b, s), nil
+}
+
+// readString returns a str, which aliases b.
+func readString(b []byte) (text, rest []byte, err error) {
+	text, rest, err = msgp.ReadStringZC(b)
+	if !utf8.Valid(text) {
+		return nil, nil, errNotUTF8
+	}
+	return text, rest, err
+}
