@@ -15,10 +15,13 @@ const (
 	connMemory = 6 << 10
 	// fullAt is the unsent output at which deliveries pause.
 	fullAt = 256 << 10
+	// ownUnread is the unread output that any connection may have: deliveries
+	// up to fullAt, and a large reply.
+	ownUnread = 3 * fullAt
 	// maxUnread ends a connection that asks for replies and does not read them.
 	maxUnread = 8 << 20
-	// endTimeout bounds each step of an orderly ending.
-	endTimeout = 2 * time.Second
+	// sharedUnread bounds what all connections have beyond their ownUnread.
+	sharedUnread = 16 << 20
 )
 
 // Protocol starts a session on a new connection.
@@ -54,26 +57,27 @@ type Conn struct {
 	server  *Server
 	remote  string
 	session Session
-	wake    func() // makes the transport call advance
+	wake    func() // makes the transport call advance, when it next can send
+	nudge   func() // the same, even if nobody reads; not for a session's methods
 	out     output
 	paused  bool // whether Full has told the session to stop
+	lent    int  // of the server's sharedUnread
 
 	phase    phase
 	reason   *codec.Error
 	reserved bool
 	timer    *time.Timer
 	timerDue atomic.Bool
-	settled  atomic.Bool
+	deadline time.Time   // of the current step of the ending
+	settled  atomic.Bool // the wait for the disk is over
+	synced   atomic.Bool // and it ended well
 
 	silentBeats  int
 	stalledBeats int
 }
 
 func (c *Conn) open(protocol Protocol, refusal error) {
-	c.timer = time.AfterFunc(c.server.heartbeat, func() {
-		c.timerDue.Store(true)
-		c.Wake()
-	})
+	c.timer = time.AfterFunc(c.server.heartbeat, c.onTimer)
 	c.guard(func() error {
 		c.session = protocol(c)
 		if refusal == nil {
@@ -82,6 +86,11 @@ func (c *Conn) open(protocol Protocol, refusal error) {
 		}
 		return refusal
 	})
+}
+
+func (c *Conn) onTimer() {
+	c.timerDue.Store(true)
+	c.nudge()
 }
 
 // Engine returns the engine that the connection serves.
@@ -109,6 +118,10 @@ func (c *Conn) Full() bool {
 	return full
 }
 
+// Synced reports, during [Session.Farewell], whether every publish and ack of
+// the connection has reached the disk.
+func (c *Conn) Synced() bool { return c.synced.Load() }
+
 func (c *Conn) receive(data []byte) {
 	c.silentBeats = 0
 	if c.phase == serving {
@@ -134,17 +147,25 @@ func (c *Conn) advance() {
 	switch {
 	case c.phase == serving:
 		c.guard(func() error { return c.serve(timerDue) })
-	case c.phase == lingering && timerDue:
+	case !timerDue || time.Now().Before(c.deadline): // left over from an earlier phase
+	case c.phase == lingering:
 		c.phase = finished
-	case timerDue:
+	default:
 		c.settled.Store(true) // the disk is stuck, so the rest stays unconfirmed
 	}
 	if c.phase == settling && c.settled.Load() {
-		c.phase = lingering
-		c.timer.Reset(endTimeout)
-		c.guard(func() error { c.session.Farewell(c.reason); return nil })
+		c.enter(lingering)
+		if c.session != nil { // its protocol may have panicked
+			c.guard(func() error { c.session.Farewell(c.reason); return nil })
+		}
 		c.closeSession()
 	}
+}
+
+// enter starts a step of the ending.
+func (c *Conn) enter(p phase) {
+	c.phase, c.deadline = p, time.Now().Add(c.server.endTimeout)
+	c.timer.Reset(c.server.endTimeout)
 }
 
 func (c *Conn) serve(heartbeat bool) error {
@@ -165,10 +186,20 @@ func (c *Conn) serve(heartbeat bool) error {
 // CheckUnread returns an error if replies have piled up for a peer that does
 // not read them. A session calls it after each reply that may be large.
 func (c *Conn) CheckUnread() error {
-	if c.out.copied > maxUnread {
+	if c.out.copied <= ownUnread+c.lent {
+		return nil
+	}
+	if c.borrow() > sharedUnread || c.out.copied > maxUnread {
 		return codec.Errorf(codec.CodeLimit, "the client keeps asking and does not read the answers")
 	}
 	return nil
+}
+
+// borrow brings c.lent up to date, and returns what all connections have borrowed.
+func (c *Conn) borrow() int64 {
+	before := c.lent
+	c.lent = max(c.out.copied-ownUnread, 0)
+	return c.server.unread.Add(int64(c.lent - before))
 }
 
 var errShutdown = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
@@ -177,6 +208,7 @@ var errShutdown = codec.Errorf(codec.CodeShutdown, "the broker is shutting down"
 // does not look like the peer's silence.
 func (c *Conn) beat() error {
 	c.timer.Reset(c.server.heartbeat)
+	c.borrow()
 	limit := codec.MissedHeartbeats * c.server.heartbeat
 	if c.silentBeats++; c.silentBeats > codec.MissedHeartbeats {
 		return codec.Errorf(codec.CodeTimeout, "the client sent nothing for %v", limit)
@@ -193,7 +225,9 @@ func (c *Conn) beat() error {
 func (c *Conn) guard(f func() error) {
 	defer func() {
 		if p := recover(); p != nil {
-			c.server.log.Error("a connection panicked", "remote", c.remote, "panic", p, "stack", string(debug.Stack()))
+			if c.server.panics.Allow() {
+				c.server.log.Error("a connection panicked", "remote", c.remote, "panic", p, "stack", string(debug.Stack()))
+			}
 			c.end(codec.Errorf(codec.CodeInternal, "internal error in the broker; see its log"))
 		}
 	}()
@@ -212,9 +246,9 @@ func (c *Conn) end(err error) {
 	if c.reason != errShutdown {
 		c.server.warn("dropped a connection", "remote", c.remote, "reason", c.reason.Reason)
 	}
-	c.phase = settling
-	c.timer.Reset(endTimeout)
-	c.server.engine.Sync(func(error) {
+	c.enter(settling)
+	c.server.engine.Sync(func(err error) {
+		c.synced.Store(err == nil)
 		c.settled.Store(true)
 		c.Wake()
 	})
@@ -233,6 +267,7 @@ func (c *Conn) close() {
 	c.timer.Stop()
 	c.closeSession()
 	c.out.discard(c.out.size)
+	c.borrow()
 	if c.reserved {
 		c.server.engine.Unreserve(connMemory)
 	}

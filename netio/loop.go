@@ -44,7 +44,10 @@ func startLoop(log *slog.Logger) (*loop, error) {
 	defer logging.SetDefaultLoggerAndFlusher(logging.GetDefaultLogger(), logging.GetDefaultFlusher())
 	l := new(loop)
 	var err error
-	l.client, err = gnet.NewClient(l, gnet.WithLogger(gnetLogger{log}), gnet.WithReadBufferCap(readBufferSize))
+	// TCPDelay only has gnet leave the option as package net has set it: no
+	// delay. If gnet set it, it would leak the descriptor whenever that failed.
+	l.client, err = gnet.NewClient(l, gnet.WithLogger(gnetLogger{log}), gnet.WithReadBufferCap(readBufferSize),
+		gnet.WithTCPNoDelay(gnet.TCPDelay))
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,13 @@ type segment struct {
 func (o *output) write(p []byte) {
 	n := len(o.segments)
 	if n == 0 || o.segments[n-1].buf == nil || cap(o.segments[n-1].data)-len(o.segments[n-1].data) < len(p) {
-		buf := codec.GetBuffer(max(len(p), min(o.copied, 32<<10), 512))
+		// Buffers grow along a run of copies. A header between two held
+		// batches gets a small one, however much else is waiting.
+		size := 512
+		if n > 0 && o.segments[n-1].buf != nil {
+			size = min(2*cap(o.segments[n-1].buf.B), 32<<10)
+		}
+		buf := codec.GetBuffer(max(len(p), size))
 		o.segments = append(o.segments, segment{data: buf.B, buf: buf})
 		n++
 	}

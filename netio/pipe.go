@@ -15,7 +15,7 @@ type pipe struct {
 }
 
 // Pipe returns the client's end of a new connection that has no socket. Its
-// owner must keep reading it, and close it.
+// owner must close it, and is dropped like any peer if it stops reading.
 func (s *Server) Pipe(protocol Protocol) (io.ReadWriteCloser, error) {
 	s.admitting.RLock()
 	defer s.admitting.RUnlock()
@@ -23,10 +23,10 @@ func (s *Server) Pipe(protocol Protocol) (io.ReadWriteCloser, error) {
 		return nil, errShutdown
 	}
 	p := &pipe{woken: make(chan struct{}, 1)}
-	p.conn = Conn{server: s, remote: "in process", wake: p.wake}
+	p.conn = Conn{server: s, remote: "in process", wake: p.wake, nudge: p.nudge}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.remember(&p.conn, func() { _ = p.Close() })
+	s.remember(&p.conn)
 	p.conn.open(protocol, nil)
 	return p, nil
 }
@@ -36,6 +36,19 @@ func (p *pipe) wake() {
 	case p.woken <- struct{}{}:
 	default:
 	}
+}
+
+// nudge keeps heartbeats and endings going while the owner is not reading.
+func (p *pipe) nudge() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return
+	}
+	if p.conn.advance(); p.conn.phase == finished {
+		p.close()
+	}
+	p.wake()
 }
 
 func (p *pipe) Write(data []byte) (int, error) {
@@ -69,6 +82,7 @@ func (p *pipe) tryRead(buf []byte) (int, error) {
 	n := c.out.copyTo(buf)
 	c.sent(n)
 	if n == 0 && c.phase >= lingering {
+		p.close()
 		return 0, io.EOF
 	}
 	return n, nil
@@ -78,9 +92,13 @@ func (p *pipe) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.closed {
-		p.closed = true
-		p.conn.close()
-		p.wake()
+		p.close()
 	}
 	return nil
+}
+
+func (p *pipe) close() {
+	p.closed = true
+	p.conn.close()
+	p.wake()
 }

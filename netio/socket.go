@@ -10,6 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// maxRetryAfter bounds the pause between writes to a full socket that has no
+// descriptor to wait on.
+const maxRetryAfter = 100 * time.Millisecond
+
 // socket runs a connection on an event loop, which owns all its fields.
 //
 // It writes to the descriptor itself. gnet would copy what the kernel refuses
@@ -20,18 +24,22 @@ type socket struct {
 	loop     *loop
 	gnet     gnet.Conn
 	protocol Protocol
+	slot     tokens // where its descriptor is counted
 	refusal  error
 	closed   bool // the descriptor may belong to something else now
 	shutDown bool
 
-	blocked atomic.Bool // until the kernel takes output again
-	watched *os.File    // a second descriptor, to wait on while blocked
+	blocked    atomic.Bool // until the kernel takes output again
+	watched    *os.File    // a second descriptor, to wait on while blocked
+	retryAfter time.Duration
+	probedAt   int // the connection's stalledBeats at the last write
 }
 
 func (s *socket) open(gc gnet.Conn) {
 	s.gnet, s.Value = gc, s
 	s.conn.wake = func() { s.loop.wake(s) }
-	s.conn.server.remember(&s.conn, func() {})
+	s.conn.nudge = s.conn.wake
+	s.conn.server.remember(&s.conn)
 	s.conn.open(s.protocol, s.refusal)
 }
 
@@ -53,28 +61,38 @@ func (s *socket) step() bool {
 }
 
 func (s *socket) write() {
-	if s.conn.out.size == 0 || s.blocked.Load() {
+	c := &s.conn
+	if c.out.size == 0 {
 		return
 	}
-	s.unwatch()
-	parts := s.conn.out.peek(s.loop.iovecs[:0])
+	blocked := s.blocked.Load()
+	if !blocked {
+		s.unwatch()
+	} else if s.probedAt == c.stalledBeats {
+		return
+	}
+	// The kernel reports room only once much of its buffer is free, which may
+	// take a slow reader many heartbeats. So each one is followed by a try.
+	parts := c.out.peek(s.loop.iovecs[:0])
 	n, err := unix.Writev(s.gnet.Fd(), parts)
 	clear(parts)
 	switch {
+	case err == nil:
+		s.retryAfter = 0
+		if c.sent(n); c.out.size > 0 {
+			c.Wake()
+		}
+	case errors.Is(err, unix.EINTR):
+		c.Wake()
+	case blocked:
 	case errors.Is(err, unix.EAGAIN):
 		s.watch()
-		return
-	case errors.Is(err, unix.EINTR):
-		n = 0
-	case err != nil:
-		// The peer has gone, but what it sent first may hold acks. Reading
-		// on to the end of the input closes the socket.
-		n = s.conn.out.size
+	default:
+		// The peer takes no more, but what it sent first may hold acks. The
+		// end of its input closes the socket, or else the heartbeats do.
+		s.blocked.Store(true)
 	}
-	s.conn.sent(n)
-	if s.conn.out.size > 0 {
-		s.conn.Wake()
-	}
+	s.probedAt = c.stalledBeats
 }
 
 // watch wakes the socket when it can be written again.
@@ -84,12 +102,11 @@ func (s *socket) watch() {
 		s.blocked.Store(false)
 		s.conn.Wake()
 	}
-	fd, err := s.gnet.Dup()
-	if err != nil {
-		time.AfterFunc(5*time.Millisecond, unblock) // out of descriptors
+	if s.watched = s.duplicate(); s.watched == nil {
+		s.retryAfter = min(2*s.retryAfter+time.Millisecond, maxRetryAfter)
+		time.AfterFunc(s.retryAfter, unblock)
 		return
 	}
-	s.watched = os.NewFile(uintptr(fd), "")
 	raw, _ := s.watched.SyscallConn() // fails only for a nil file
 	go func() {
 		_ = raw.Write(func(fd uintptr) bool {
@@ -100,17 +117,33 @@ func (s *socket) watch() {
 	}()
 }
 
+// duplicate returns nil if there is no descriptor to spare. Stalled readers
+// get none of those that new connections and the journal need.
+func (s *socket) duplicate() *os.File {
+	descriptors := s.conn.server.descriptors
+	if 2*len(descriptors) >= cap(descriptors) || !descriptors.tryTake() {
+		return nil
+	}
+	fd, err := s.gnet.Dup()
+	if err != nil {
+		descriptors.giveBack()
+		return nil
+	}
+	return os.NewFile(uintptr(fd), "")
+}
+
 func (s *socket) unwatch() {
 	if s.watched != nil {
 		_ = s.watched.Close()
 		s.watched = nil
+		s.conn.server.descriptors.giveBack()
 	}
 }
 
 func (s *socket) close() {
 	s.closed = true
 	s.unwatch()
-	s.conn.close()
 	s.loop.sockets.Add(-1)
-	<-s.conn.server.descriptors
+	s.slot.giveBack()
+	s.conn.close()
 }

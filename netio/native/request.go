@@ -94,13 +94,19 @@ func (s *session) answerSyncs() {
 		if outcome == nil {
 			return
 		}
-		for _, id := range y.waiting[:y.covered] {
-			reply := &codec.Reply{ID: id}
-			if *outcome != nil {
-				reply.Error = codec.Errorf(codec.CodeStorage, "%v", *outcome)
-			}
-			s.write(reply)
-		}
-		y.waiting, y.covered = y.waiting[y.covered:], 0
+		s.answer(y.covered, *outcome)
 	}
+}
+
+// answer replies to the first n waiting requests.
+func (s *session) answer(n int, outcome error) {
+	y := &s.syncs
+	for _, id := range y.waiting[:n] {
+		reply := &codec.Reply{ID: id}
+		if outcome != nil {
+			reply.Error = codec.Errorf(codec.CodeStorage, "%v", outcome)
+		}
+		s.write(reply)
+	}
+	y.waiting, y.covered = y.waiting[n:], 0
 }

@@ -4,6 +4,7 @@ package native
 
 import (
 	"math"
+	"slices"
 
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/netio"
@@ -85,17 +86,24 @@ func (s *session) greet(f codec.Frame) error {
 func (s *session) write(frame codec.Control) { s.conn.Write(codec.AppendControl(nil, frame)) }
 
 func (s *session) Flush() error {
-	if len(s.paused) > 0 && !s.conn.Full() {
-		for _, l := range s.paused {
-			l.paused = false
-			s.woken.Add(&l.Wakeable)
-		}
-		clear(s.paused)
-		s.paused = s.paused[:0]
+	if len(s.paused) > 0 {
+		s.resume()
 	}
 	s.woken.Drain((*link).flush)
 	s.answerSyncs()
 	return nil
+}
+
+// resume gives paused consumers their turns. One that fills the output again
+// joins the back of the line, so it cannot starve the others.
+func (s *session) resume() {
+	served := 0
+	for waiting := len(s.paused); served < waiting && !s.conn.Full(); served++ {
+		l := s.paused[served]
+		l.paused = false
+		l.flush()
+	}
+	s.paused = slices.Delete(s.paused, 0, served)
 }
 
 func (s *session) Heartbeat() error {
@@ -115,7 +123,9 @@ func (s *session) Farewell(reason *codec.Error) {
 			l.flush()
 		}
 	}
-	s.answerSyncs()
+	if s.conn.Synced() {
+		s.answer(len(s.syncs.waiting), nil)
+	}
 	s.write(&codec.Failure{Error: *reason})
 }
 
