@@ -22,15 +22,21 @@ const (
 	maxAckDelay = 10 * time.Millisecond
 )
 
+// The low bits of an acker's progress hold the state of the first message that
+// is not finished.
+const (
+	nextSeen  = 1 << iota // the program has had it
+	nextTaken             // and has it still: its handler has not failed
+	stateBits = iota
+)
+
 // acker turns a consumer's progress into ack and credit frames. The program's
 // side costs one atomic store a message; the connection's writer does the rest.
 type acker struct {
 	consumer      *Consumer
 	fixedPrefetch int // 0 to follow the consumer's pace
 
-	// progress is twice the number of finished messages, plus one if the
-	// program has seen the next.
-	progress   atomic.Uint64
+	progress   atomic.Uint64 // the number of finished messages, and the state of the next
 	freedBytes atomic.Uint64
 	requested  atomic.Uint64 // messages covered by Session.Acknowledge
 	prefetch   atomic.Uint64
@@ -60,27 +66,38 @@ func (a *acker) init(c *Consumer) {
 	a.timer.Stop()
 }
 
-func (a *acker) seen() uint64 { return (a.progress.Load() + 1) / 2 }
+func (a *acker) finished() uint64 { return a.progress.Load() >> stateBits }
+func (a *acker) seen() uint64     { return a.finishedOr(nextSeen) }
+func (a *acker) taken() uint64    { return a.finishedOr(nextTaken) }
+
+// finishedOr counts the messages that are finished or in the given state.
+func (a *acker) finishedOr(state uint64) uint64 {
+	progress := a.progress.Load()
+	return progress>>stateBits + min(progress&state, 1)
+}
 
 // acknowledged returns how many messages the broker may settle.
 func (a *acker) acknowledged() uint64 {
 	if a.consumer.owner.clientAck {
 		return a.requested.Load()
 	}
-	return max(a.requested.Load(), a.progress.Load()/2)
+	return max(a.requested.Load(), a.finished())
 }
 
 // begin records that the program has the message with this tag, and has
 // finished with all before it.
 func (a *acker) begin(tag uint64) {
-	a.progress.Store(2*tag + 1)
+	a.progress.Store(tag<<stateBits | nextSeen | nextTaken)
 	a.schedule(tag, false)
 }
 
+// putBack undoes begin for a message whose handler has failed.
+func (a *acker) putBack(tag uint64) { a.progress.Store(tag<<stateBits | nextSeen) }
+
 // finish records that the program has finished with n messages.
 func (a *acker) finish(n uint64, dry bool) {
-	if 2*n > a.progress.Load() {
-		a.progress.Store(2 * n)
+	if n > a.finished() {
+		a.progress.Store(n << stateBits)
 		a.schedule(n, dry)
 	}
 }
@@ -106,17 +123,18 @@ func (a *acker) free(size int) {
 	}
 }
 
-func (a *acker) acknowledgeSeen() {
-	for seen := a.seen(); ; {
-		if old := a.requested.Load(); old >= seen || a.requested.CompareAndSwap(old, seen) {
-			break
+// acknowledgeTaken returns how many messages it covers, and whether the
+// consumer is open to send that.
+func (a *acker) acknowledgeTaken() (n uint64, open bool) {
+	for n = a.taken(); ; {
+		if old := a.requested.Load(); old >= n || a.requested.CompareAndSwap(old, n) {
+			return n, a.report()
 		}
 	}
-	a.report()
 }
 
-// report makes the writer call appendFrames.
-func (a *acker) report() { a.consumer.owner.conn.markDirty(a.consumer) }
+// report makes the writer call appendFrames, if the consumer is attached.
+func (a *acker) report() bool { return a.consumer.owner.conn.markDirty(a.consumer) }
 
 func (a *acker) appendFrames(b []byte) []byte {
 	link := a.consumer.id
@@ -127,7 +145,7 @@ func (a *acker) appendFrames(b []byte) []byte {
 	if a.consumer.stopped.Load() {
 		return b
 	}
-	finished := a.progress.Load() / 2
+	finished := a.finished()
 	credit := codec.Counts{Link: link}
 	if a.granted == 0 || finished-a.finishedAtGrant >= quarter(a.prefetch.Load()) {
 		a.finishedAtGrant = finished

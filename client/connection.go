@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -15,9 +14,6 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 )
 
-// closeTimeout bounds how long any Close waits for handlers and the broker.
-const closeTimeout = 30 * time.Second
-
 // Connection is one connection to a broker. It does not reconnect: once it is
 // lost, every call on it and on what it holds returns [ErrConnectionLost].
 type Connection struct {
@@ -27,6 +23,7 @@ type Connection struct {
 	done      chan struct{}
 	wake      chan struct{} // tells the writer to look at outbox and dirty
 	heard     atomic.Bool   // whether anything was read since the last heartbeat
+	closed    atomic.Bool   // no more links may open
 	running   sync.WaitGroup
 	closeOnce func() error
 
@@ -40,25 +37,6 @@ type Connection struct {
 	outbox   []byte // control frames for the writer
 	dirty    []link // links with frames for the writer
 }
-
-// link is a producer or a consumer.
-type link interface {
-	// gather hands the writer whatever the link has to send.
-	gather(w *writeBatch)
-	// fail ends the link without the broker's help.
-	fail(err error)
-	close(ctx context.Context) error
-	base() *endpoint
-}
-
-// endpoint is what every link has.
-type endpoint struct {
-	owner *Session
-	id    uint64
-	dirty bool // whether it is in the connection's dirty list, whose lock guards this
-}
-
-func (e *endpoint) base() *endpoint { return e }
 
 // Open speaks to a broker over a transport of the caller's choice, which it
 // closes in the end. Most programs call [Dial] instead.
@@ -134,25 +112,10 @@ func (c *Connection) Destinations(ctx context.Context) ([]DestinationInfo, error
 func (c *Connection) Close() error { return c.closeOnce() }
 
 func (c *Connection) close() error {
-	err := closeLinks(c.openLinks())
+	err := closeOwner(c.openLinks, &c.closed)
 	c.fail(ErrClosed)
 	c.running.Wait()
 	return err
-}
-
-// closeLinks closes consumers first, since their handlers may still be sending.
-func closeLinks(links []link) error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	var errs []error
-	for _, consumers := range []bool{true, false} {
-		for _, l := range links {
-			if _, isConsumer := l.(*Consumer); isConsumer == consumers {
-				errs = append(errs, l.close(ctx))
-			}
-		}
-	}
-	return errors.Join(errs...)
 }
 
 // fail ends the connection. Links stay listed, so that Close can report what
@@ -193,41 +156,6 @@ func (c *Connection) newID() uint64 {
 	defer c.mu.Unlock()
 	c.lastID++
 	return c.lastID
-}
-
-// attach opens l at the broker.
-func (c *Connection) attach(ctx context.Context, l link, op codec.Op, to Destination) (*codec.Reply, error) {
-	if err := to.Validate(); err != nil {
-		return nil, err
-	}
-	id := l.base().id
-	c.mu.Lock()
-	c.links[id] = l
-	c.mu.Unlock()
-	if l.base().owner.closed.Load() {
-		c.forget(id)
-		return nil, ErrClosed
-	}
-	reply, err := c.request(ctx, &codec.Request{Op: op, Link: id, Destination: to.String()})
-	if err != nil {
-		// The broker may yet open a link that the caller has given up on.
-		c.post(&codec.Request{Op: codec.OpClose, Link: id})
-		c.forget(id)
-	}
-	return reply, err
-}
-
-// detach closes a link at the broker. What the link has marked for the writer
-// goes out first.
-func (c *Connection) detach(ctx context.Context, id, seen uint64) error {
-	defer c.forget(id)
-	return c.await(ctx, &codec.Request{Op: codec.OpClose, Link: id, Seen: seen})
-}
-
-func (c *Connection) forget(id uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.links, id)
 }
 
 func (c *Connection) await(ctx context.Context, req *codec.Request) error {

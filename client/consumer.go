@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -22,6 +24,8 @@ type Consumer struct {
 
 	mu       sync.Mutex
 	err      error
+	dropped  error      // why the broker has closed the consumer, if it has
+	settled  uint64     // how many messages have an acknowledgement that is final
 	backlog  []delivery // those from head on wait for the inbox
 	head     int
 	listener chan struct{} // while Listen runs; closed when it returns
@@ -40,12 +44,12 @@ type ConsumerOption func(*Consumer)
 // pace, so that a fast consumer never waits and a slow one does not hoard work.
 // Either way no more than about 4 MiB is sent ahead.
 func Prefetch(n int) ConsumerOption {
-	return func(c *Consumer) { c.acks.fixedPrefetch = max(n, 1) }
+	return func(c *Consumer) { c.acks.fixedPrefetch = min(max(n, 1), math.MaxInt32) }
 }
 
 // Borrow spares a copy and an allocation for each message. The message and
 // its Body are then valid only until the handler returns, or until the next
-// call to Receive.
+// call to Receive from any goroutine.
 func Borrow() ConsumerOption { return func(c *Consumer) { c.borrow = true } }
 
 // Consumer opens a consumer, and creates the destination if it is new. A
@@ -114,6 +118,7 @@ func (c *Consumer) handleInbox(ctx context.Context, handle func(*Message) error)
 	defer func() {
 		if inHand {
 			c.inbox.unread()
+			c.acks.putBack(c.inbox.tag)
 		} else {
 			c.acks.finish(c.inbox.tag, c.inbox.tag == c.arrived.Load())
 		}
@@ -151,6 +156,7 @@ func (c *Consumer) stopListening(listener chan struct{}) {
 	defer c.mu.Unlock()
 	c.listener = nil
 	close(listener)
+	signal(c.ready) // for a Receive that slept through it all
 }
 
 // fill returns nil once the inbox has a message for caller, which is the
@@ -200,8 +206,8 @@ func (c *Consumer) dropHead() {
 // Buffered returns how many messages have arrived and wait their turn. While
 // it is above zero, Receive does not block.
 func (c *Consumer) Buffered() int {
-	seen := c.acks.seen()
-	return int(c.arrived.Load() - seen)
+	taken := c.acks.taken()
+	return int(c.arrived.Load() - taken)
 }
 
 // arrive takes over d from the connection's reader.
@@ -216,26 +222,53 @@ func (c *Consumer) arrive(d *delivery) {
 func (c *Consumer) fail(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	closing := errors.Is(err, ErrClosed)
-	if c.err == nil || closing {
+	if c.err == nil {
 		c.err = err
 	}
-	// A queue will deliver what has arrived again, so handling it now would
-	// do the work twice. A topic will not, so it is still handed out.
-	if closing || c.from.Kind == codec.Queue {
+	if !errors.Is(err, ErrConnectionLost) && !errors.Is(err, ErrClosed) {
+		c.dropped = err
+	}
+	// Handling what has arrived would do the work twice if it comes again.
+	if c.redelivers() {
 		c.stopped.Store(true)
 	}
 	signal(c.ready)
+}
+
+func (c *Consumer) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.err = ErrClosed
+	c.stopped.Store(true)
+	signal(c.ready)
+}
+
+// redelivers reports whether unacknowledged messages outlive the consumer.
+func (c *Consumer) redelivers() bool { return c.from.Kind == codec.Queue }
+
+// settle takes the outcome of a sync that followed the acknowledgement of the
+// first n messages, and returns an error if one of them may yet come back.
+func (c *Consumer) settle(n uint64, syncErr error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n <= c.settled || !c.redelivers() {
+		return nil
+	}
+	// The broker ignores acks for a consumer that it has dropped.
+	if err := cmp.Or(c.dropped, syncErr); err != nil {
+		return fmt.Errorf("the last acknowledgements to %v are %w: %w", c.from, ErrUnconfirmed, err)
+	}
+	c.settled = n
+	return nil
 }
 
 // Close waits for a running handler, and then until the consumer's
 // acknowledgements are final, for up to 30 seconds in all. Messages that the
 // program has not seen go back to the queue unmarked. To stop from inside a
 // handler, cancel Listen's context instead.
-func (c *Consumer) Close() error { return closeLinks([]link{c}) }
+func (c *Consumer) Close() error { return closeLink(c) }
 
 func (c *Consumer) close(ctx context.Context) error {
-	c.fail(ErrClosed)
 	c.mu.Lock()
 	listener := c.listener
 	c.mu.Unlock()
@@ -247,15 +280,10 @@ func (c *Consumer) close(ctx context.Context) error {
 			handlerErr = fmt.Errorf("the handler for %v is still running: %w", c.from, ctx.Err())
 		}
 	}
-	if c.owner.conn.link(c.id) == nil {
-		return handlerErr
-	}
+	acknowledged := c.acks.acknowledged()
 	c.acks.report()
-	err := c.owner.conn.detach(ctx, c.id, c.acks.seen())
-	if handlerErr == nil && err != nil && c.acks.acknowledged() > 0 {
-		return fmt.Errorf("the last acknowledgements to %v are %w: %w", c.from, ErrUnconfirmed, err)
-	}
-	return handlerErr
+	err := c.owner.conn.detach(ctx, &c.endpoint, c.acks.seen())
+	return cmp.Or(handlerErr, c.settle(acknowledged, err))
 }
 
 func (c *Consumer) gather(w *writeBatch) { w.small = c.acks.appendFrames(w.small) }

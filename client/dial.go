@@ -49,22 +49,24 @@ func dial(ctx context.Context, network, address string) (*Connection, error) {
 
 // parseURL never quotes the whole URL, which may hold a password.
 func parseURL(url string) (network string, addresses []string, err error) {
-	scheme, rest, found := strings.Cut(url, "://")
-	if !found {
-		scheme, rest = "spillway", url
-	}
-	switch strings.ToLower(scheme) {
-	case "spillway":
-	case "unix":
-		if rest == "" {
+	url = strings.TrimSpace(url)
+	scheme, rest, _ := strings.Cut(url, ":")
+	switch {
+	case strings.EqualFold(scheme, "unix"): // unix:PATH too, as a listener spells it
+		if rest = strings.TrimPrefix(rest, "//"); rest == "" {
 			return "", nil, fmt.Errorf("%w: unix:// needs the path of a socket", ErrInvalidURL)
 		}
 		return "unix", []string{rest}, nil
+	case !strings.Contains(url, "://"):
+		rest = url
+	case strings.EqualFold(scheme, "spillway"):
+		rest = strings.TrimPrefix(rest, "//")
 	default:
 		return "", nil, fmt.Errorf("%w: it must start with spillway:// or unix://", ErrInvalidURL)
 	}
 	hosts := strings.TrimSuffix(rest[strings.LastIndex(rest, "@")+1:], "/")
 	for address := range strings.SplitSeq(hosts, ",") {
+		address = strings.TrimSpace(address)
 		if !strings.Contains(address[strings.LastIndex(address, "]")+1:], ":") {
 			address += ":" + defaultPort
 		}
@@ -72,7 +74,7 @@ func parseURL(url string) (network string, addresses []string, err error) {
 		if err == nil {
 			_, err = strconv.ParseUint(port, 10, 16)
 		}
-		if err != nil || host == "" {
+		if err != nil || host == "" || strings.ContainsAny(host, "/?#=; ") {
 			return "", nil, fmt.Errorf("%w: expected spillway://host:port", ErrInvalidURL)
 		}
 		addresses = append(addresses, address)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -28,7 +29,8 @@ type Producer struct {
 	confirmed atomic.Uint64 // written under mu
 
 	mu            sync.Mutex
-	err           error
+	err           error // why sends are refused
+	ended         error // why no more confirms will come
 	sent          uint64
 	open          batch   // still taking messages, if it has a buffer
 	sealed        []batch // waiting for the writer
@@ -95,7 +97,7 @@ func (p *Producer) SendAsync(ctx context.Context, m *Message) error {
 // Flush returns nil once everything sent so far is confirmed.
 func (p *Producer) Flush(ctx context.Context) error {
 	p.mu.Lock()
-	if p.err != nil || p.sent == p.confirmed.Load() {
+	if p.ended != nil || p.sent == p.confirmed.Load() {
 		defer p.mu.Unlock()
 		return p.failure()
 	}
@@ -104,16 +106,14 @@ func (p *Producer) Flush(ctx context.Context) error {
 	return p.await(ctx, w)
 }
 
-// Close waits up to 30 seconds for what is unconfirmed, and returns an error
-// unless everything that was sent is confirmed.
-func (p *Producer) Close() error { return closeLinks([]link{p}) }
+// Close refuses further sends, waits up to 30 seconds for what is unconfirmed,
+// and returns an error unless everything that was sent is confirmed.
+func (p *Producer) Close() error { return closeLink(p) }
 
 func (p *Producer) close(ctx context.Context) error {
 	_ = p.Flush(ctx)
-	p.fail(ErrClosed)
-	if p.owner.conn.link(p.id) != nil {
-		_ = p.owner.conn.detach(ctx, p.id, 0) // a producer that is gone costs nothing
-	}
+	p.fail(cmp.Or(ctx.Err(), ErrClosed))
+	_ = p.owner.conn.detach(ctx, &p.endpoint, 0) // a producer that is gone costs nothing
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.sent == p.confirmed.Load() {
@@ -236,16 +236,13 @@ func (p *Producer) await(ctx context.Context, w wait) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.err == nil {
-		return fmt.Errorf("%w: %w", ErrUnconfirmed, ctx.Err())
-	}
-	return p.failure()
+	return fmt.Errorf("%w: %w", ErrUnconfirmed, cmp.Or(p.ended, ctx.Err()))
 }
 
 // failure returns the producer's error, with what it leaves in doubt.
 func (p *Producer) failure() error {
 	if unconfirmed := p.sent - p.confirmed.Load(); unconfirmed > 0 {
-		return fmt.Errorf("the last %d of %d messages are %w: %w", unconfirmed, p.sent, ErrUnconfirmed, p.err)
+		return fmt.Errorf("the last %d of %d messages are %w: %w", unconfirmed, p.sent, ErrUnconfirmed, p.ended)
 	}
 	return p.err
 }
@@ -273,17 +270,25 @@ func (p *Producer) confirm(total uint64, credit int) {
 	p.grant(credit)
 }
 
+func (p *Producer) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refuseSends(ErrClosed)
+}
+
 func (p *Producer) fail(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.err != nil {
-		return
-	}
-	p.err = err
-	p.seal() // with no open batch, every send meets the error in makeRoom
+	p.refuseSends(err)
+	p.ended = cmp.Or(p.ended, err)
 	for _, w := range p.waits {
 		close(w.done)
 	}
 	p.waits = nil
+}
+
+func (p *Producer) refuseSends(err error) {
+	p.err = cmp.Or(p.err, err)
+	p.seal() // with no open batch, every send meets the error in makeRoom
 	signal(p.granted)
 }

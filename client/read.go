@@ -3,11 +3,16 @@ package client
 import (
 	"errors"
 	"io"
+	"math"
+	"time"
 
 	"github.com/spillway-mq/spillway/codec"
 )
 
-const readBufferSize = 16 << 10
+const (
+	readBufferSize = 16 << 10
+	maxHeartbeatMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration holds
+)
 
 // reader is the goroutine that reads a connection. It never waits for the
 // application: credit bounds what the broker sends.
@@ -114,7 +119,7 @@ func (r *reader) greet(f codec.Frame) error {
 	if err := codec.ParseControl(f, &r.welcome); err != nil {
 		return err
 	}
-	if r.welcome.Version != codec.Version || r.welcome.HeartbeatMS <= 0 {
+	if r.welcome.Version != codec.Version || r.welcome.HeartbeatMS <= 0 || r.welcome.HeartbeatMS > maxHeartbeatMS {
 		return codec.Errorf(codec.CodeVersion, "the broker offers protocol version %d with a heartbeat of %d ms; this client speaks version %d",
 			r.welcome.Version, r.welcome.HeartbeatMS, codec.Version)
 	}

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -33,26 +35,36 @@ func (c *Connection) Session(options ...SessionOption) *Session {
 }
 
 // Acknowledge acknowledges every message that the session's open consumers
-// have given to the program. Once it returns nil, none of them comes back,
-// even after a crash of the broker.
+// have given to the program, except one whose handler has failed. Once it
+// returns nil, none of them comes back, even after a crash of the broker.
 func (s *Session) Acknowledge(ctx context.Context) error {
 	if s.closed.Load() {
 		return ErrClosed
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	covered := map[*Consumer]uint64{}
 	for _, l := range s.links() {
 		if consumer, ok := l.(*Consumer); ok {
-			consumer.acks.acknowledgeSeen()
+			if n, open := consumer.acks.acknowledgeTaken(); open {
+				covered[consumer] = n
+			}
 		}
 	}
-	return s.conn.await(ctx, &codec.Request{Op: codec.OpSync})
+	if err := s.conn.await(ctx, &codec.Request{Op: codec.OpSync}); err != nil {
+		return fmt.Errorf("the acknowledgement is %w: %w", ErrUnconfirmed, err)
+	}
+	var errs []error
+	for consumer, n := range covered {
+		errs = append(errs, consumer.settle(n, nil))
+	}
+	return errors.Join(errs...)
 }
 
-// Close closes the session's consumers and producers, as their own Close
-// does. Do not call it from a handler, for which it would wait.
-func (s *Session) Close() error {
-	s.closed.Store(true)
-	return closeLinks(s.links())
-}
+// Close closes the session's consumers and then its producers, as their own
+// Close does. Do not call it from a handler, for which it would wait.
+func (s *Session) Close() error { return closeOwner(s.links, &s.closed) }
 
 func (s *Session) links() []link {
 	return slices.DeleteFunc(s.conn.openLinks(), func(l link) bool { return l.base().owner != s })

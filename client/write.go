@@ -20,15 +20,18 @@ func (c *Connection) postFrame(frame []byte) {
 }
 
 // markDirty makes the writer call l.gather, before it sends any control frame
-// that is posted later.
-func (c *Connection) markDirty(l link) {
+// that is posted later. It does so only if l is attached, which it reports.
+func (c *Connection) markDirty(l link) bool {
+	e := l.base()
 	c.mu.Lock()
-	if e := l.base(); !e.dirty && c.err == nil {
+	isAttached := e.state == attached
+	if isAttached && !e.dirty && c.err == nil {
 		e.dirty = true
 		c.dirty = append(c.dirty, l)
 	}
 	c.mu.Unlock()
 	signal(c.wake)
+	return isAttached
 }
 
 // signal leaves a token in a channel of capacity one.

@@ -63,6 +63,8 @@ func withStatus(status int, err error) error { return statusError{err, status} }
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	// A pipe whose reader has gone is then a failed write, not the end of the process.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	std := &streams{os.Stdin, os.Stdout, os.Stderr}
 	if err := run(ctx, os.Args[1:], std); err != nil {
 		fmt.Fprintln(std.err, "spillway:", printable(strings.ReplaceAll(err.Error(), "\n", "; ")))

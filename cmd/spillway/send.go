@@ -1,15 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/spillway-mq/spillway/client"
 )
@@ -56,7 +52,7 @@ func (c *sendCmd) Run(ctx context.Context, std *streams) error {
 			err = errors.New("interrupted before the end of the input")
 		}
 		if err == nil {
-			err = producer.Flush(ctx)
+			_ = producer.Flush(ctx) // it has no time limit; Close has the verdict
 		}
 		if closeErr := producer.Close(); closeErr != nil {
 			return closeErr // it says how many messages are in doubt
@@ -75,22 +71,17 @@ func (c *sendCmd) eachBody(in io.Reader, maxSize int, send func([]byte) error) e
 	if len(c.Bodies) > 0 {
 		return nil
 	}
-	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 0, 64<<10), maxSize+len("\r\n"))
-	var err error
-	number := 1
-	for ; lines.Scan(); number++ {
-		if err = send(lines.Bytes()); err != nil {
-			break
+	lines := newLineReader(in, maxSize)
+	for number := 1; ; number++ {
+		line, err := lines.next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = send(line)
+		}
+		if err != nil {
+			return fmt.Errorf("stopped at line %d: %w", number, err)
 		}
 	}
-	if err == nil {
-		if err = lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-			err = fmt.Errorf("it is over the broker's limit of %d bytes", maxSize)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("stopped at line %d: %w", number, err)
-	}
-	return nil
 }
