@@ -4,16 +4,12 @@
 # `spillway compare`, as in: bench/compare.sh --rounds 5
 set -eu
 
-NATS_VERSION=v2.15.3
-
 cd "$(dirname "$0")/.."
-tools=$PWD/.tools
+tools=$PWD/.tools/bin
 out=${OUT:-results/published}
 mkdir -p "$tools" "$out"
 
-if [ "$("$tools/nats-server" --version 2>/dev/null)" != "nats-server: $NATS_VERSION" ]; then
-	GOBIN=$tools go install "github.com/nats-io/nats-server/v2@$NATS_VERSION"
-fi
+make -s "$tools/nats-server"
 go build -o "$tools/spillway" ./cmd/spillway
 
 scratch=$(mktemp -d)

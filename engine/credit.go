@@ -64,12 +64,13 @@ func (p *Producer) topUp() (int, *codec.Error) {
 	window := min(p.size, max(engine.budget.windowShare(promised(p.credit)), codec.IdleCredit))
 	target := min(window-uncommitted, p.credit+room/2)
 
-	if p.needed <= p.credit {
+	switch {
+	case p.needed <= p.credit:
 		p.needed = 0
 		p.stopWaiting()
-	} else if p.needed > p.credit+room {
+	case p.needed > p.credit+room:
 		return 0, p.hold(shortage)
-	} else if p.needed > window-uncommitted && uncommitted > 0 {
+	case p.needed > window-uncommitted && uncommitted > 0:
 		p.stopWaiting()
 		return 0, nil // the commit will wake it
 	}

@@ -204,13 +204,12 @@ func (s *simulation) send(p *simSender) {
 	p.publish(sh, data)
 }
 
-func (s *simulation) subscribe(from codec.Destination) *simReceiver {
+func (s *simulation) subscribe(from codec.Destination) {
 	r := &simReceiver{receiver: newReceiver(s.t, s.engine, from), from: from, lastIn: s.lastIn}
 	if from.Kind == codec.Topic {
 		r.expected, r.lastIn = map[uint64]bool{}, map[[3]int]uint64{}
 	}
 	s.receivers = append(s.receivers, r)
-	return r
 }
 
 // catchUp does what an adapter would for each wake.
@@ -346,7 +345,7 @@ func (s *simulation) drain() {
 	s.closeLinks()
 	time.Sleep(3 * time.Second)
 	checkEmpty(s.t, s.engine)
-	p := newSender(s.engine, topic("t"))
+	p := newSender(s.engine, topic("afterwards"))
 	p.send(s.t, 1, shape{size: 20 << 10})
 	p.Close()
 }

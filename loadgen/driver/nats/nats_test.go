@@ -1,3 +1,5 @@
+//go:build interop
+
 package nats_test
 
 import (
@@ -19,7 +21,7 @@ func startServer(t *testing.T, args ...string) (string, *os.Process) {
 	t.Helper()
 	path, err := exec.LookPath("nats-server")
 	if err != nil {
-		t.Skip("no nats-server on PATH")
+		t.Fatalf("%v; make interop installs it", err)
 	}
 	server := exec.CommandContext(t.Context(), path, append(args, "--addr", "127.0.0.1", "--port", "-1")...)
 	log, err := server.StderrPipe()

@@ -1,0 +1,36 @@
+TOOLS := $(CURDIR)/.tools
+export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(PATH)
+
+.PHONY: build test race interop lint bench compare clean
+
+build: ## bin/spillway
+	go build -o bin/spillway ./cmd/spillway
+
+test: ## every test that needs only Go
+	go test ./...
+
+race: ## the same under the race detector
+	go test -race ./...
+
+interop: $(TOOLS)/bin/nats-server ## the tests against other brokers
+	go test -count=1 -tags interop ./loadgen/driver/...
+
+lint: $(TOOLS)/lint/bin/golangci-lint
+	go mod tidy -diff
+	go vet -tags interop ./...
+	golangci-lint run --build-tags interop
+
+bench: ## Go benchmarks
+	go test -run '^$$' -bench . ./...
+
+compare: $(TOOLS)/bin/nats-server ## measure beside other brokers, into results/published/
+	bench/compare.sh
+
+clean:
+	rm -rf bin $(TOOLS)
+
+$(TOOLS)/bin/nats-server:
+	GOBIN=$(TOOLS)/bin go install github.com/nats-io/nats-server/v2@v2.15.3
+
+$(TOOLS)/lint/bin/golangci-lint:
+	micromamba create -y -q -p $(TOOLS)/lint -c conda-forge golangci-lint=2.12.2
