@@ -49,7 +49,7 @@ func Prefetch(n int) ConsumerOption {
 
 // Borrow spares a copy and an allocation for each message. The message and
 // its Body are then valid only until the handler returns, or until the next
-// call to Receive from any goroutine.
+// call to Receive from any goroutine, and the Body must not be changed.
 func Borrow() ConsumerOption { return func(c *Consumer) { c.borrow = true } }
 
 // Consumer opens a consumer, and creates the destination if it is new. A

@@ -11,8 +11,12 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 )
 
-// closeTimeout bounds how long any Close waits for handlers and the broker.
-const closeTimeout = 30 * time.Second
+const (
+	// closeTimeout bounds how long any Close waits for handlers and the broker.
+	closeTimeout = 30 * time.Second
+	// closesAtOnce stays well under the requests that a broker lets wait for its disk.
+	closesAtOnce = 1024
+)
 
 // link is a producer or a consumer.
 type link interface {
@@ -61,12 +65,10 @@ func (c *Connection) attach(ctx context.Context, l link, op codec.Op, to Destina
 		return nil, err
 	}
 	e := l.base()
-	c.mu.Lock()
-	c.links[e.id] = l
-	c.mu.Unlock()
+	c.remember(l)
 	// Listing comes first, so either Close sees the link or this sees the flag.
 	if e.owner.closed.Load() || c.closed.Load() {
-		c.forget(e.id)
+		c.forget(e)
 		return nil, ErrClosed
 	}
 	reply, err := c.request(ctx, &codec.Request{Op: op, Link: e.id, Destination: to.String()})
@@ -76,7 +78,7 @@ func (c *Connection) attach(ctx context.Context, l link, op codec.Op, to Destina
 	if err != nil {
 		// The broker may yet open a link that the caller has given up on.
 		c.post(&codec.Request{Op: codec.OpClose, Link: e.id})
-		c.forget(e.id)
+		c.forget(e)
 	}
 	return reply, err
 }
@@ -99,10 +101,18 @@ func (c *Connection) advance(e *endpoint, to linkState) linkState {
 	return from
 }
 
-func (c *Connection) forget(id uint64) {
+func (c *Connection) remember(l link) {
+	e := l.base()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.links, id)
+	c.links[e.id], e.owner.links[e.id] = l, l
+}
+
+func (c *Connection) forget(e *endpoint) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.links, e.id)
+	delete(e.owner.links, e.id)
 }
 
 // closeOwner closes what a session or a connection holds. Consumers go first,
@@ -125,21 +135,33 @@ func closeLink(l link) error {
 	return closeLinks(ctx, []link{l})
 }
 
-// closeLinks leaves listed a link that closes with an error, so that every
-// later Close of it or of its owners reports that too.
+// closeLinks closes links side by side, so that they share round trips and
+// syncs, and a busy handler uses up no other link's time.
 func closeLinks(ctx context.Context, links []link) error {
 	for _, l := range links {
 		l.stop()
 	}
-	var errs []error
-	for _, l := range links {
-		e := l.base()
-		e.closeOnce.Do(func() {
-			if e.closeErr = l.close(ctx); e.closeErr == nil {
-				e.owner.conn.forget(e.id)
-			}
+	var closing sync.WaitGroup
+	errs, slots := make([]error, len(links)), make(chan struct{}, closesAtOnce)
+	for i, l := range links {
+		slots <- struct{}{}
+		closing.Go(func() {
+			errs[i] = closeStopped(ctx, l)
+			<-slots
 		})
-		errs = append(errs, e.closeErr)
 	}
+	closing.Wait()
 	return errors.Join(errs...)
+}
+
+// closeStopped leaves listed a link that closes with an error, so that every
+// later Close of it or of its owners reports that too.
+func closeStopped(ctx context.Context, l link) error {
+	e := l.base()
+	e.closeOnce.Do(func() {
+		if e.closeErr = l.close(ctx); e.closeErr == nil {
+			e.owner.conn.forget(e)
+		}
+	})
+	return e.closeErr
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -15,6 +16,7 @@ type Session struct {
 	conn      *Connection
 	clientAck bool
 	closed    atomic.Bool
+	links     map[uint64]link // the connection's lock guards it
 }
 
 // SessionOption changes a new [Session].
@@ -22,12 +24,14 @@ type SessionOption func(*Session)
 
 // ClientAck leaves messages unacknowledged until [Session.Acknowledge]. Use it
 // with [Consumer.Receive] when a crash must not lose the work in hand.
-func ClientAck() SessionOption { return func(s *Session) { s.clientAck = true } }
+func ClientAck() SessionOption { //nolint:revive // the name that JMS gives it
+	return func(s *Session) { s.clientAck = true }
+}
 
 // Session returns a new session. By default it acknowledges a message when
 // [Consumer.Receive] returns it, or when a listener's handler returns nil.
 func (c *Connection) Session(options ...SessionOption) *Session {
-	s := &Session{conn: c}
+	s := &Session{conn: c, links: map[uint64]link{}}
 	for _, option := range options {
 		option(s)
 	}
@@ -45,7 +49,7 @@ func (s *Session) Acknowledge(ctx context.Context) error {
 		return err
 	}
 	covered := map[*Consumer]uint64{}
-	for _, l := range s.links() {
+	for _, l := range s.openLinks() {
 		if consumer, ok := l.(*Consumer); ok {
 			if n, open := consumer.acks.acknowledgeTaken(); open {
 				covered[consumer] = n
@@ -64,10 +68,12 @@ func (s *Session) Acknowledge(ctx context.Context) error {
 
 // Close closes the session's consumers and then its producers, as their own
 // Close does. Do not call it from a handler, for which it would wait.
-func (s *Session) Close() error { return closeOwner(s.links, &s.closed) }
+func (s *Session) Close() error { return closeOwner(s.openLinks, &s.closed) }
 
-func (s *Session) links() []link {
-	return slices.DeleteFunc(s.conn.openLinks(), func(l link) bool { return l.base().owner != s })
+func (s *Session) openLinks() []link {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	return slices.Collect(maps.Values(s.links))
 }
 
 func (s *Session) newEndpoint() endpoint { return endpoint{owner: s, id: s.conn.newID()} }
