@@ -82,6 +82,8 @@ func (cfg Config) Validate() error {
 		return errors.New("a broker needs either a data directory or the in-memory setting")
 	case cfg.Heartbeat != 0 && cfg.Heartbeat < time.Millisecond:
 		return errors.New("the heartbeat interval must be at least a millisecond")
+	case slices.Contains(cfg.Listen, ""):
+		return errors.New("an address to listen on is empty")
 	}
 	settings := cfg.engineConfig()
 	return settings.Validate()
