@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"runtime"
 	"strings"
 	"syscall"
@@ -81,11 +82,16 @@ func run(ctx context.Context, args []string, std *streams) error {
 		kong.Vars{"url": client.DefaultURL},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(std),
+		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
+		kong.TypeMapper(reflect.TypeFor[client.Destination](), kong.MapperFunc(decodeVerbatim)),
 	)
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
-	} else if args[0] == "help" {
+	case args[0] == "help":
 		args = append(args[1:], "--help")
+	case args[0] == "--version":
+		args[0] = "version"
 	}
 	command, err := parser.Parse(args)
 	if err != nil {

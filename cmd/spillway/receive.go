@@ -21,7 +21,7 @@ type receiveCmd struct {
 }
 
 func (*receiveCmd) Help() string {
-	return `A message is acknowledged only after it has been printed. On a terminal, control characters are shown as escapes.
+	return `A message is acknowledged only after it has been printed. Whatever a pipe has taken counts as printed, so use --count and not head. On a terminal, control characters are shown as escapes.
 
 Examples:
 

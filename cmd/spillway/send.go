@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/spillway-mq/spillway/client"
@@ -18,7 +19,7 @@ type sendCmd struct {
 }
 
 func (*sendCmd) Help() string {
-	return `A line loses its LF or CRLF, and an empty line is an empty message.
+	return `A line loses its LF or CRLF, and an empty line is an empty message. After a failure, the count of confirmed messages says where to resume. Put -- before the bodies if one starts with a dash.
 
 Examples:
 
@@ -29,7 +30,8 @@ Examples:
 
 func (c *sendCmd) Run(ctx context.Context, std *streams) error {
 	return c.Broker.use(ctx, func(conn *client.Connection) error {
-		producer, err := conn.Session().Producer(ctx, c.Destination)
+		var confirmed atomic.Uint64
+		producer, err := conn.Session().Producer(ctx, c.Destination, client.OnConfirm(confirmed.Store))
 		if err != nil {
 			return err
 		}
@@ -49,15 +51,21 @@ func (c *sendCmd) Run(ctx context.Context, std *streams) error {
 		case <-conn.Done():
 			err = conn.Err()
 		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted before the end of the input")
 		}
 		if err == nil {
 			_ = producer.Flush(ctx) // it has no time limit; Close has the verdict
 		}
 		if closeErr := producer.Close(); closeErr != nil {
-			return closeErr // it says how many messages are in doubt
+			err = closeErr // it says how many messages are in doubt
 		}
-		return err
+		if err != nil {
+			return fmt.Errorf("%w (messages confirmed: %d)", err, confirmed.Load())
+		}
+		return nil
 	})
 }
 

@@ -48,6 +48,9 @@ func (c *serveCmd) Validate() error {
 	if c.InMemory && c.Data != "" {
 		return errors.New("--data and --in-memory cannot be used together")
 	}
+	if len(c.Listen) == 0 {
+		return errors.New("--listen needs HOST:PORT, unix:PATH or off")
+	}
 	// Config would take a zero for its default.
 	if c.MemoryLimit == 0 || c.MaxMessageSize == 0 || c.SubscriberLimit == 0 || c.HoldTimeout == 0 || c.Heartbeat == 0 {
 		return errors.New("--memory-limit, --max-message-size, --subscriber-limit, --hold-timeout and --heartbeat cannot be 0")

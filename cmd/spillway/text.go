@@ -1,14 +1,17 @@
 package main
 
 import (
+	"encoding"
 	"fmt"
 	"io"
 	"math"
 	"os"
+	"reflect"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 )
@@ -22,6 +25,21 @@ func (s *byteSize) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a size such as 4096, 64KiB or 2GiB", text)
 	}
 	*s = byteSize(n)
+	return nil
+}
+
+// decodeVerbatim replaces kong's own decoding of text, which goes through JSON
+// and so changes every byte that is not UTF-8.
+func decodeVerbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err != nil {
+		return err
+	}
+	text := fmt.Sprint(token.Value)
+	if value, ok := target.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return value.UnmarshalText([]byte(text))
+	}
+	target.SetString(text)
 	return nil
 }
 
