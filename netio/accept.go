@@ -86,7 +86,11 @@ func spareDescriptor(nc net.Conn) (err error) {
 }
 
 func (s *Server) enroll(nc net.Conn, protocol Protocol, loops []*loop) error {
-	sock := &socket{conn: Conn{server: s, remote: nc.RemoteAddr().String()}, protocol: protocol, slot: s.descriptors}
+	remote := nc.RemoteAddr().String()
+	if addr, ok := nc.LocalAddr().(*net.UnixAddr); ok {
+		remote = "a client of " + addr.Name // it has no address of its own
+	}
+	sock := &socket{conn: Conn{server: s, remote: remote}, protocol: protocol, slot: s.descriptors}
 	if !s.descriptors.tryTake() {
 		select {
 		case s.descriptors <- struct{}{}:

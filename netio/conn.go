@@ -9,20 +9,9 @@ import (
 	"github.com/spillway-mq/spillway/engine"
 )
 
-const (
-	// connMemory is what a connection takes from the budget, with room for a
-	// partial request.
-	connMemory = 6 << 10
-	// fullAt is the unsent output at which deliveries pause.
-	fullAt = 256 << 10
-	// ownUnread is the unread output that any connection may have: deliveries
-	// up to fullAt, and a large reply.
-	ownUnread = 3 * fullAt
-	// maxUnread ends a connection that asks for replies and does not read them.
-	maxUnread = 8 << 20
-	// sharedUnread bounds what all connections have beyond their ownUnread.
-	sharedUnread = 16 << 20
-)
+// connMemory is what a connection takes from the budget, with room for a
+// partial request.
+const connMemory = 6 << 10
 
 // Protocol starts a session on a new connection.
 type Protocol func(*Conn) Session
@@ -61,7 +50,7 @@ type Conn struct {
 	nudge   func() // the same, even if nobody reads; not for a session's methods
 	out     output
 	paused  bool // whether Full has told the session to stop
-	lent    int  // of the server's sharedUnread
+	lent    int  // its part of the server's unread
 
 	phase    phase
 	reason   *codec.Error
@@ -110,14 +99,6 @@ func (c *Conn) Write(p []byte) { c.out.write(p) }
 // WriteHeld queues p, and releases hold once it is done with p.
 func (c *Conn) WriteHeld(p []byte, hold engine.Hold) { c.out.writeHeld(p, hold) }
 
-// Full reports that deliveries should pause. [Session.Flush] is called again
-// when they may go on.
-func (c *Conn) Full() bool {
-	full := c.out.size >= fullAt
-	c.paused = c.paused || full
-	return full
-}
-
 // Synced reports, during [Session.Farewell], whether every publish and ack of
 // the connection has reached the disk.
 func (c *Conn) Synced() bool { return c.synced.Load() }
@@ -135,7 +116,8 @@ func (c *Conn) sent(n int) {
 	if n > 0 {
 		c.stalledBeats = 0
 	}
-	if c.paused && c.out.size < fullAt {
+	c.account()
+	if c.paused && !c.full() {
 		c.paused = false
 		c.Wake()
 	}
@@ -183,32 +165,12 @@ func (c *Conn) serve(heartbeat bool) error {
 	return c.CheckUnread()
 }
 
-// CheckUnread returns an error if replies have piled up for a peer that does
-// not read them. A session calls it after each reply that may be large.
-func (c *Conn) CheckUnread() error {
-	if c.out.copied <= ownUnread+c.lent {
-		return nil
-	}
-	if c.borrow() > sharedUnread || c.out.copied > maxUnread {
-		return codec.Errorf(codec.CodeLimit, "the client keeps asking and does not read the answers")
-	}
-	return nil
-}
-
-// borrow brings c.lent up to date, and returns what all connections have borrowed.
-func (c *Conn) borrow() int64 {
-	before := c.lent
-	c.lent = max(c.out.copied-ownUnread, 0)
-	return c.server.unread.Add(int64(c.lent - before))
-}
-
 var errShutdown = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
 
 // beat counts intervals and not time, so that a pause of the broker itself
 // does not look like the peer's silence.
 func (c *Conn) beat() error {
 	c.timer.Reset(c.server.heartbeat)
-	c.borrow()
 	limit := codec.MissedHeartbeats * c.server.heartbeat
 	if c.silentBeats++; c.silentBeats > codec.MissedHeartbeats {
 		return codec.Errorf(codec.CodeTimeout, "the client sent nothing for %v", limit)
@@ -267,7 +229,7 @@ func (c *Conn) close() {
 	c.timer.Stop()
 	c.closeSession()
 	c.out.discard(c.out.size)
-	c.borrow()
+	c.account()
 	if c.reserved {
 		c.server.engine.Unreserve(connMemory)
 	}

@@ -21,11 +21,12 @@ type Listener struct{ net.Listener }
 // address must be a loopback one.
 func Listen(address string, exposed bool) (*Listener, error) {
 	var ln net.Listener
-	var err error
-	if path, ok := strings.CutPrefix(address, "unix:"); ok {
-		ln, err = listenUnix(strings.TrimPrefix(path, "//"))
-	} else {
-		ln, err = listenTCP(strings.TrimPrefix(address, "spillway://"), exposed)
+	addr, err := resolve(address, exposed)
+	switch addr := addr.(type) {
+	case *net.TCPAddr:
+		ln, err = net.ListenTCP("tcp", addr)
+	case *net.UnixAddr:
+		ln, err = listenUnix(addr.Name)
 	}
 	if syscallErr, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = syscallErr.Err
@@ -36,7 +37,22 @@ func Listen(address string, exposed bool) (*Listener, error) {
 	return &Listener{ln}, nil
 }
 
-func listenTCP(address string, exposed bool) (net.Listener, error) {
+// resolve returns what may be bound for address, which is spelled as a client
+// would spell it.
+func resolve(address string, exposed bool) (net.Addr, error) {
+	address = strings.TrimSpace(address)
+	switch scheme, rest, _ := strings.Cut(address, ":"); {
+	case strings.EqualFold(scheme, "unix"):
+		return resolveUnix(strings.TrimPrefix(rest, "//"))
+	case strings.EqualFold(scheme, "spillway") && strings.HasPrefix(rest, "//"):
+		address = strings.Trim(rest, "/")
+	}
+	// An empty address or port would resolve to any address or port.
+	if _, port, err := net.SplitHostPort(address); err != nil {
+		return nil, fmt.Errorf("expected HOST:PORT or unix:PATH: %w", err)
+	} else if port == "" {
+		return nil, errors.New("expected HOST:PORT, but the port is empty")
+	}
 	addr, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, err
@@ -44,10 +60,13 @@ func listenTCP(address string, exposed bool) (net.Listener, error) {
 	if !exposed && !addr.IP.IsLoopback() {
 		return nil, ErrExposed
 	}
-	return net.ListenTCP("tcp", addr)
+	return addr, nil
 }
 
-func listenUnix(path string) (net.Listener, error) {
+func resolveUnix(path string) (net.Addr, error) {
+	if path == "" {
+		return nil, errors.New("expected the path of a socket after unix")
+	}
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -55,6 +74,10 @@ func listenUnix(path string) (net.Listener, error) {
 	if limit := len(syscall.RawSockaddrUnix{}.Path); len(path) >= limit {
 		return nil, fmt.Errorf("a socket's full path must be shorter than %d bytes", limit)
 	}
+	return &net.UnixAddr{Net: "unix", Name: path}, nil
+}
+
+func listenUnix(path string) (net.Listener, error) {
 	if info, err := os.Lstat(path); err == nil {
 		if info.Mode().Type() != fs.ModeSocket {
 			return nil, errors.New("something that is not a socket is at that path")

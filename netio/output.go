@@ -13,7 +13,7 @@ const copyBelow = 2 << 10
 type output struct {
 	segments []segment
 	size     int
-	copied   int // the part of size that is in our own buffers
+	buffered int // the capacity of our own buffers
 }
 
 // segment is bytes in a buffer of our own, or in a batch that is held.
@@ -34,12 +34,12 @@ func (o *output) write(p []byte) {
 		}
 		buf := codec.GetBuffer(max(len(p), size))
 		o.segments = append(o.segments, segment{data: buf.B, buf: buf})
+		o.buffered += cap(buf.B)
 		n++
 	}
 	last := &o.segments[n-1]
 	last.data = append(last.data, p...)
 	o.size += len(p)
-	o.copied += len(p)
 }
 
 func (o *output) writeHeld(p []byte, hold engine.Hold) {
@@ -75,13 +75,11 @@ func (o *output) discard(n int) {
 		s := &o.segments[done]
 		taken := min(n, len(s.data))
 		s.data, n = s.data[taken:], n-taken
-		if s.buf != nil {
-			o.copied -= taken
-		}
 		if len(s.data) > 0 {
 			break
 		}
 		if s.buf != nil {
+			o.buffered -= cap(s.buf.B)
 			codec.PutBuffer(s.buf)
 		}
 		s.hold.Release()

@@ -81,7 +81,7 @@ func (p *pipe) tryRead(buf []byte) (int, error) {
 	c.advance()
 	n := c.out.copyTo(buf)
 	c.sent(n)
-	if n == 0 && c.phase >= lingering {
+	if n == 0 && c.out.size == 0 && c.phase >= lingering {
 		p.close()
 		return 0, io.EOF
 	}

@@ -33,7 +33,7 @@ type Server struct {
 	heartbeat        time.Duration
 	endTimeout       time.Duration // bounds each step of an orderly ending
 	warnings, panics *rate.Limiter
-	unread           atomic.Int64 // how much of sharedUnread is lent
+	unread           atomic.Int64 // what connections buffer beyond their ownBuffers
 
 	loopCount   int
 	loops       []*loop

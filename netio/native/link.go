@@ -66,7 +66,7 @@ func (s *session) steer(f codec.Frame) error {
 }
 
 func noSuchLink(t codec.FrameType, id uint64) error {
-	return codec.Errorf(codec.CodeProtocol, "a %v frame names link %d, which is not open for that", t, id)
+	return codec.Errorf(codec.CodeProtocol, "the %v frame names link %d, which is not open for that", t, id)
 }
 
 func (l *link) flush() {

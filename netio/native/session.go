@@ -5,6 +5,7 @@ package native
 import (
 	"math"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/netio"
@@ -23,6 +24,7 @@ type session struct {
 	conn    *netio.Conn
 	version string
 	frames  codec.Splitter
+	opening int // bytes received, until the first payload has begun
 	greeted bool
 	beats   int
 
@@ -33,17 +35,29 @@ type session struct {
 	syncs  syncs
 }
 
-func (s *session) Receive(data []byte) error { return s.frames.Feed(data, s.handle) }
+var errNotNative = codec.Errorf(codec.CodeProtocol, "this port speaks Spillway's native protocol, which starts with a hello frame")
+
+func (s *session) Receive(data []byte) error {
+	// OpenWire's greeting passes for a hello frame whose last byte never comes,
+	// except that its payload starts with text and not with a map.
+	if first := codec.FrameHeaderSize - s.opening; first >= 0 {
+		if first < len(data) && data[first] < utf8.RuneSelf {
+			return errNotNative
+		}
+		s.opening += len(data)
+	}
+	return s.frames.Feed(data, s.handle)
+}
 
 // admit lets a frame take memory only if that has been promised to its sender.
 func (s *session) admit(t codec.FrameType, size int) error {
 	switch {
 	case !s.greeted && t != codec.FrameHello:
-		return codec.Errorf(codec.CodeProtocol, "this port speaks Spillway's native protocol, which starts with a hello frame")
+		return errNotNative
 	case t == codec.FramePublish && size > s.credit+codec.MaxBatchHeaderSize:
 		return codec.Errorf(codec.CodeProtocol, "a publish frame of %d bytes is beyond the connection's credit of %d", size, s.credit)
 	case t != codec.FramePublish && size > codec.MaxRequestSize:
-		return codec.Errorf(codec.CodeProtocol, "a %v frame of %d bytes is over the limit of %d", t, size, codec.MaxRequestSize)
+		return codec.Errorf(codec.CodeProtocol, "the %v frame of %d bytes is over the limit of %d", t, size, codec.MaxRequestSize)
 	}
 	return nil
 }
