@@ -51,6 +51,7 @@ func TestChildBroker(t *testing.T) {
 			}
 		case freeOne:
 			wire.Must(t, syscall.Close(taken[0]))
+			wire.Eventually(t, "a connection holds it", func() bool { return syscall.Fstat(taken[0], new(syscall.Stat_t)) == nil })
 			taken = taken[1:]
 		case freeAll:
 			for _, fd := range taken {
