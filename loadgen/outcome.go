@@ -93,6 +93,10 @@ func (m *monitor) auditFailures(out *results.Run, end reading) (failures []strin
 	count(out.Reordered, "reordered")
 	count(&out.Corrupt, "corrupt")
 	switch m.ending {
+	case drained:
+		if end.sent == 0 {
+			failures = append(failures, "no message was sent, so nothing was measured: raise the rate or the duration")
+		}
 	case stalled:
 		count(new(end.sent-end.accepted), "never confirmed")
 		failures = append(failures, fmt.Sprintf("nothing more came from the target for %v", m.scenario.Patience))
@@ -142,6 +146,10 @@ func (m *monitor) warnings(end reading) (warnings []string) {
 	if paced < scheduled && !m.quotaSpent() && m.ending != interrupted && m.ending != failed {
 		warnings = append(warnings, fmt.Sprintf("sending fell so far behind that %s of %s scheduled messages were never sent; latency leaves them out",
 			humanize.Comma(scheduled-paced), humanize.Comma(scheduled)))
+	}
+	if m.heldBack.Load() && m.scenario.ConsumerRate != Max {
+		warnings = append(warnings, "in_flight held the producers to consumer_rate, so the sent and accepted rates are not the target's limit: "+
+			"give a number as the rate, or raise in_flight")
 	}
 	if left := end.backlog(); left > 0 && m.target.keepsBacklog && !m.scenario.Topic {
 		warnings = append(warnings, fmt.Sprintf("up to %s messages remain in the queue %s", humanize.Comma(left), m.destination))

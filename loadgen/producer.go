@@ -104,6 +104,7 @@ func (p *producer) flood(ctx context.Context, ph *phase) (more bool, err error) 
 			return true, err
 		}
 		if r.tooMuchInFlight() {
+			r.heldBack.Store(true)
 			time.Sleep(inFlightPoll)
 			continue
 		}

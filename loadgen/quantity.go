@@ -23,7 +23,7 @@ func (r *Rate) UnmarshalText(text []byte) error {
 		*r = Max
 		return nil
 	}
-	n, err := parseCount(strings.TrimSuffix(string(text), "/s"))
+	n, err := ParseCount(strings.TrimSuffix(string(text), "/s"))
 	if err != nil {
 		return fmt.Errorf("%q is not a rate: write messages a second, like 50000, 50k or 1.5M, or max", text)
 	}
@@ -35,7 +35,8 @@ func (r *Rate) UnmarshalText(text []byte) error {
 // a comma is never accepted, and a point only before a multiplier.
 var countPattern = regexp.MustCompile(`^(?:(\d[\d_]*)|(\d+(?:\.\d+)?) ?([kKM]))$`)
 
-func parseCount(text string) (int64, error) {
+// ParseCount reads a whole number such as 50000, 50k or 1.5M.
+func ParseCount(text string) (int64, error) {
 	if m := countPattern.FindStringSubmatch(text); m != nil {
 		n, err := strconv.ParseFloat(strings.ReplaceAll(m[1], "_", "")+m[2], 64)
 		n *= map[string]float64{"": 1, "k": 1e3, "K": 1e3, "M": 1e6}[m[3]]
@@ -46,7 +47,9 @@ func parseCount(text string) (int64, error) {
 	return 0, fmt.Errorf("%q is not a whole number like 50000, 50k or 1.5M", text)
 }
 
-func parseBytes(text string) (int64, error) {
+// ParseBytes reads a size such as 100, 1KiB or 1.5MB. It refuses "1,5GiB" and
+// "1.000", which mean different sizes in different countries.
+func ParseBytes(text string) (int64, error) {
 	n, err := humanize.ParseBytes(text)
 	fractionOfByte := strings.Contains(text, ".") && strings.Trim(text, "0123456789. Bb") == ""
 	if err != nil || n > math.MaxInt64 || strings.Contains(text, ",") || fractionOfByte {

@@ -40,6 +40,7 @@ type run struct {
 
 	taken         atomic.Int64 // messages that producers have set out to send
 	inFlightLimit int64        // in messages; 0 while nothing consumes
+	heldBack      atomic.Bool  // whether a producer has waited at that limit
 
 	refused, corrupt                 atomic.Int64
 	latency, confirmLatency, sendLag histogram
@@ -122,6 +123,7 @@ func (r *run) connect(ctx context.Context) (err error) {
 	r.broker, err = r.target.open(opening, driver.Spec{
 		Destination:  r.destination,
 		Topic:        s.Topic,
+		Size:         s.Size,
 		Persistent:   s.Persistent,
 		AwaitConfirm: s.AwaitConfirm,
 		Consumers:    s.Consumers,

@@ -108,17 +108,17 @@ func (s *Scenario) fields() fields {
 	return fields{
 		"description":           scalar(&s.Description, parseText),
 		"destination":           scalar(&s.Topic, parseIsTopic),
-		"size":                  scalar(&s.Size, parseBytes),
+		"size":                  scalar(&s.Size, ParseBytes),
 		"persistent":            scalar(&s.Persistent, parseBool),
 		"producers":             scalar(&s.Producers, parseInt),
 		"await_confirm":         scalar(&s.AwaitConfirm, parseBool),
 		"stages":                s.decodeStages,
-		"messages":              scalar(&s.Messages, parseCount),
-		"in_flight":             scalar(&s.InFlight, parseBytes),
+		"messages":              scalar(&s.Messages, ParseCount),
+		"in_flight":             scalar(&s.InFlight, ParseBytes),
 		"consumers":             scalar(&s.Consumers, parseInt),
 		"consumer_rate":         scalar(&s.ConsumerRate, parseRate),
 		"consume_after_sending": scalar(&s.ConsumeAfter, parseBool),
-		"memory_limit":          scalar(&s.MemoryLimit, parseBytes),
+		"memory_limit":          scalar(&s.MemoryLimit, ParseBytes),
 		"warmup":                scalar(&s.Warmup, parseDuration),
 		"patience":              scalar(&s.Patience, parseDuration),
 		"drain_limit":           scalar(&s.DrainLimit, parseDuration),
@@ -127,7 +127,7 @@ func (s *Scenario) fields() fields {
 			"p999":        scalar(&s.Thresholds.P999, parseDuration),
 			"confirm_p99": scalar(&s.Thresholds.ConfirmP99, parseDuration),
 			"drain":       scalar(&s.Thresholds.Drain, parseDuration),
-			"backlog":     scalar(&s.Thresholds.Backlog, parseCount),
+			"backlog":     scalar(&s.Thresholds.Backlog, ParseCount),
 		}.decode,
 	}
 }
@@ -223,7 +223,7 @@ func errorAt(node *yaml.Node, format string, args ...any) error {
 func parseText(text string) (string, error) { return text, nil }
 
 func parseInt(text string) (int, error) {
-	n, err := parseCount(text)
+	n, err := ParseCount(text)
 	return int(n), err
 }
 

@@ -49,6 +49,9 @@ func ParseTargets(urls []string, executable string) ([]Target, error) {
 func parseTarget(text, executable string) (Target, error) {
 	address, query, _ := strings.Cut(text, "?")
 	scheme, rest, isURL := strings.Cut(address, "://")
+	if kind, path, found := strings.Cut(address, ":"); found && strings.EqualFold(kind, "unix") { // unix:PATH too, as serve spells it
+		scheme, rest, isURL = kind, strings.TrimPrefix(path, "//"), true
+	}
 	scheme = strings.ToLower(scheme)
 	t := Target{Name: scheme}
 

@@ -20,9 +20,9 @@ type loadFlags struct {
 	Size       *byteSize      `placeholder:"BYTES" help:"Size of a message's body."`
 	Rate       *loadgen.Rate  `placeholder:"N|max" help:"Messages a second at the peak; the scenario's other rates keep their proportion."`
 	Duration   *time.Duration `placeholder:"10s" help:"How long to send; the stages keep their proportion."`
-	Messages   *int64         `placeholder:"N" help:"Stop sending after this many messages."`
-	Producers  *int           `placeholder:"N" help:"Producers, each with a connection."`
-	Consumers  *int           `placeholder:"N" help:"Consumers, each with a connection."`
+	Messages   *count         `placeholder:"N" help:"Stop sending after this many messages."`
+	Producers  *count         `placeholder:"N" help:"Producers, each with a connection."`
+	Consumers  *count         `placeholder:"N" help:"Consumers, each with a connection."`
 	Persistent *bool          `help:"Sync to disk before each confirm; --persistent=false does not."`
 	MaxP99     *time.Duration `name:"max-p99" placeholder:"100ms" help:"Exit with status 3 if end-to-end p99 is higher."`
 	JSON       string         `name:"json" placeholder:"FILE" help:"Also write the results as JSON; - writes them to stdout in place of the table."`
@@ -74,8 +74,8 @@ func (f *loadFlags) prepare(urls []string) (loadgen.Scenario, []loadgen.Target, 
 	scenario, _, err := loadgen.ReadScenario(f.Scenario)
 	if err == nil {
 		scenario, err = scenario.With(loadgen.Overrides{
-			Size: (*int64)(f.Size), Rate: f.Rate, Duration: f.Duration, Messages: f.Messages,
-			Producers: f.Producers, Consumers: f.Consumers, Persistent: f.Persistent, P99: f.MaxP99,
+			Size: (*int64)(f.Size), Rate: f.Rate, Duration: f.Duration, Messages: (*int64)(f.Messages),
+			Producers: asInt(f.Producers), Consumers: asInt(f.Consumers), Persistent: f.Persistent, P99: f.MaxP99,
 		})
 	}
 	if err != nil {
@@ -93,6 +93,13 @@ func (f *loadFlags) prepare(urls []string) (loadgen.Scenario, []loadgen.Target, 
 		err = checkWritable(f.JSON)
 	}
 	return scenario, targets, err
+}
+
+func asInt(c *count) *int {
+	if c == nil {
+		return nil
+	}
+	return new(int(*c))
 }
 
 // checkWritable leaves the file as it was.

@@ -83,6 +83,7 @@ func run(ctx context.Context, args []string, std *streams) error {
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(std),
 		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
+		kong.KindMapper(reflect.Bool, boolMapper{}),
 		kong.TypeMapper(reflect.TypeFor[client.Destination](), kong.MapperFunc(decodeVerbatim)),
 	)
 	switch {

@@ -16,7 +16,7 @@ const ackEvery = 1 << 20
 type receiveCmd struct {
 	Broker      brokerFlag         `embed:""`
 	Destination client.Destination `arg:"" name:"dest" help:"queue://NAME, topic://NAME, or a queue's bare name."`
-	Count       *uint              `placeholder:"N" help:"Stop after this many messages."`
+	Count       *count             `placeholder:"N" help:"Stop after this many messages."`
 	Timeout     time.Duration      `placeholder:"2s" help:"Stop, with status 0, when no message comes for this long (default: never)."`
 }
 
@@ -45,7 +45,7 @@ func (c *receiveCmd) Run(ctx context.Context, std *streams) error {
 			return err
 		}
 		p := printer{out: bufio.NewWriterSize(std.out, 64<<10), escape: isTerminal(std.out), session: session}
-		for n := uint(0); c.Count == nil || n < *c.Count; n++ {
+		for n := count(0); c.Count == nil || n < *c.Count; n++ {
 			if consumer.Buffered() == 0 || p.unacked >= ackEvery {
 				if err := p.commit(ctx); err != nil {
 					return err

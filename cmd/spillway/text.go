@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"reflect"
 	"strconv"
@@ -12,20 +11,46 @@ import (
 	"unicode"
 
 	"github.com/alecthomas/kong"
-	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
+
+	"github.com/spillway-mq/spillway/loadgen"
 )
 
 // byteSize is a flag such as 256MiB, 1GB or 4096.
 type byteSize int64
 
 func (s *byteSize) UnmarshalText(text []byte) error {
-	n, err := humanize.ParseBytes(string(text))
-	if err != nil || n > math.MaxInt64 {
-		return fmt.Errorf("%q is not a size such as 4096, 64KiB or 2GiB", text)
-	}
+	n, err := loadgen.ParseBytes(string(text))
 	*s = byteSize(n)
-	return nil
+	return err
+}
+
+// count is a flag such as 50000, 50k or 1.5M.
+type count int64
+
+func (c *count) UnmarshalText(text []byte) error {
+	n, err := loadgen.ParseCount(string(text))
+	*c = count(n)
+	return err
+}
+
+// boolMapper reads "--flag false" as "--flag=false". Kong alone would set the
+// flag and take the word for an argument, such as a message's body.
+type boolMapper struct{}
+
+func (boolMapper) IsBool() bool { return true }
+
+func (boolMapper) Decode(ctx *kong.DecodeContext, target reflect.Value) error {
+	if next := ctx.Scan.Peek(); next.Type == kong.UntypedToken {
+		switch word := strings.ToLower(next.String()); word {
+		case "true", "false":
+			ctx.Scan.Pop()
+			ctx.Scan.PushTyped(word, kong.FlagValueToken)
+		case "yes", "no", "on", "off", "1", "0":
+			return fmt.Errorf("%q could be its value or an argument: write --%s=true or --%[2]s=false", next.String(), ctx.Value.Name)
+		}
+	}
+	return kong.NewRegistry().RegisterDefaults().ForType(reflect.TypeFor[bool]()).Decode(ctx, target)
 }
 
 // decodeVerbatim replaces kong's own decoding of text, which goes through JSON

@@ -9,6 +9,7 @@ import "context"
 type Spec struct {
 	Destination  string // a name that no other run uses
 	Topic        bool   // every consumer gets every message; otherwise they compete
+	Size         int64  // of every body
 	Persistent   bool   // a confirm means that the message is synced to disk
 	AwaitConfirm bool   // a producer has one message under way at a time
 	Consumers    int

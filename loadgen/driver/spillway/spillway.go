@@ -58,6 +58,9 @@ func open(ctx context.Context, spec driver.Spec, s site) (_ driver.Broker, err e
 	if b.control, err = b.connect(ctx); err == nil {
 		b.before, err = b.control.Stats(ctx)
 	}
+	if err == nil && spec.Size > int64(b.control.MaxBodySize()) {
+		err = fmt.Errorf("a body of %d bytes is over the broker's limit of %d, which is at most half of its memory limit", spec.Size, b.control.MaxBodySize())
+	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
