@@ -106,9 +106,7 @@ func TestDamagedSegmentStopsOpen(t *testing.T) {
 	s := newSample(t, false)
 	for number := uint64(1); number <= 3; number++ {
 		for offset := range int64(headerSize) {
-			if offset <= versionOffset || offset >= versionOffset+4 { // the others make a later version
-				wantDamage(t, s.with(t, number, flipAt(offset)), Position{}, number, 0)
-			}
+			wantDamage(t, s.with(t, number, flipAt(offset)), Position{}, number, 0)
 		}
 		for _, size := range []int64{0, 100, blockSize, blockSize + sampleGroup, blockSize + sampleGroup + 100} {
 			wantDamage(t, s.with(t, number, func(b []byte) []byte { return b[:size] }), Position{}, number, size)
@@ -148,6 +146,7 @@ func TestDamageToWhatIsNotNeededIsHarmless(t *testing.T) {
 func TestLaterVersionIsRefusedByName(t *testing.T) {
 	fs := newSample(t, true).with(t, 2, func(b []byte) []byte {
 		b[versionOffset] = 2
+		seal(b[:headerSize-4])
 		return b
 	})
 	_, err := tryOpen(t, fs, Position{}, sampleSegment)
@@ -179,7 +178,7 @@ func FuzzRecovery(f *testing.F) {
 			j.commit(payload(99, 100))
 			must(t, j.Close())
 			sameRecords(t, open(t, fs, Position{}, sampleSegment).replayed, slices.Concat(s.records, j.applied))
-		} else if _, damage := errors.AsType[*disk.DamageError](err); !damage && !strings.Contains(err.Error(), "version") {
+		} else if _, damage := errors.AsType[*disk.DamageError](err); !damage {
 			t.Fatal(err)
 		}
 	})

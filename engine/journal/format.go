@@ -101,11 +101,16 @@ func decodeGroupHeader(b []byte, salt uint64, offset int64) (groupHeader, bool) 
 	if len(b) < groupHeaderSize || le.Uint64(b) != salt || le.Uint64(b[8:]) != uint64(offset) || !sealed(b[:groupHeaderSize]) {
 		return groupHeader{}, false
 	}
+	return groupFields(b), true
+}
+
+// groupFields reads a header without verifying it.
+func groupFields(b []byte) groupHeader {
 	return groupHeader{
 		index: le.Uint64(b[16:]), term: le.Uint64(b[24:]), synced: le.Uint64(b[32:]),
 		length: le.Uint64(b[40:]), run: le.Uint64(b[48:]),
 		previous: le.Uint32(b[56:]), digest: le.Uint32(b[60:]),
-	}, true
+	}
 }
 
 // chainValue is that of the group whose encoded header starts b.

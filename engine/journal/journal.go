@@ -28,6 +28,11 @@ type Position struct {
 	Chain   uint32
 }
 
+// orStart spells out the zero value.
+func (p Position) orStart() Position {
+	return cmp.Or(p, Position{Segment: 1, Offset: blockSize})
+}
+
 // Options configures a journal whose records each carry a T to Apply. Any of
 // the functions may be nil.
 type Options[T any] struct {

@@ -3,22 +3,12 @@ package journal
 import (
 	"fmt"
 	"slices"
-
-	"github.com/spillway-mq/spillway/engine/disk"
 )
-
-// scanStep is how much is read at a time beyond the end of the chain.
-const scanStep = 256 << 10
-
-// place is an offset in a segment.
-type place struct {
-	*segment
-	offset int64
-}
 
 // recovery follows the chain through the segments. Those that it has read are
 // the pool's live ones up to the last whole group, and its spares after that.
 type recovery struct {
+	reader
 	pool     *pool
 	replay   func([]byte) error
 	segments []*segment // from the starting position on, in order
@@ -28,7 +18,6 @@ type recovery struct {
 	expected place    // where the next should be
 	marked   uint64   // the highest index that a mark calls committed
 	torn     []place  // group headers beyond end
-	buf      []byte
 }
 
 // recoverSegments fills the pool from the directory, and returns the position
@@ -40,10 +29,8 @@ func recoverSegments(p *pool, from Position, replay func([]byte) error) (Positio
 		return Position{}, err
 	}
 	fresh := from == Position{}
-	if fresh {
-		from = Position{Segment: 1, Offset: blockSize}
-	}
-	r := &recovery{pool: p, replay: replay, end: from}
+	from = from.orStart()
+	r := &recovery{reader: reader{fs: p.fs}, pool: p, replay: replay, end: from}
 	if err := r.list(); err != nil {
 		return Position{}, err
 	}
@@ -103,7 +90,7 @@ func (r *recovery) find(number uint64) (*segment, error) {
 			return s, nil
 		}
 	}
-	return nil, r.damage(place{&segment{number: number}, 0}, "the file is missing")
+	return nil, r.missing(number)
 }
 
 func (r *recovery) run() error {
@@ -140,8 +127,8 @@ func (r *recovery) read(s *segment) error {
 	at := place{s, blockSize}
 	if s.number == r.end.Segment {
 		at.offset = r.end.Offset
-		if at.offset < blockSize || at.offset > s.size || at.offset%blockSize != 0 {
-			return r.damage(place{s, s.size}, fmt.Sprintf("the checkpoint refers to offset %d, which the file lacks", at.offset))
+		if err := r.checkStart(at); err != nil {
+			return err
 		}
 	}
 	for {
@@ -175,7 +162,7 @@ func (r *recovery) readGroup(at place) (whole bool, err error) {
 		return false, err
 	}
 	h, ok := decodeGroupHeader(b, at.salt, at.offset)
-	if !ok || h.length > uint64(at.roomAfter(at.offset)-groupHeaderSize) {
+	if !ok || !at.fits(h) {
 		return false, nil
 	}
 	chain := chainValue(b)
@@ -195,7 +182,7 @@ func (r *recovery) readGroup(at place) (whole bool, err error) {
 	}
 	if !repeat {
 		if h.previous != r.end.Chain {
-			return false, r.damage(at, "the group does not follow from the checkpoint or group before it")
+			return false, r.damage(at, unchained)
 		}
 		if err := r.replayAll(at, records); err != nil {
 			return false, err
@@ -233,26 +220,19 @@ func (r *recovery) advance(at place, end Position) {
 // scan looks through the rest of a segment, where the chain has stopped, for a
 // sign that it should not have.
 func (r *recovery) scan(stop place) error {
-	for at := stop; at.offset < at.size; {
-		chunk, err := r.readAt(at, min(scanStep, at.size-at.offset))
-		if err != nil {
-			return err
+	return r.eachBlock(stop, func(at place, block []byte) error {
+		h, ok := decodeGroupHeader(block, at.salt, at.offset)
+		switch {
+		case !ok:
+		case h.synced <= r.end.Index:
+			r.torn = append(r.torn, at)
+		case at == stop: // this group is sound, so the fault lies before it
+			return r.lost(r.expected)
+		default:
+			return r.lost(stop)
 		}
-		for block := range slices.Chunk(chunk, blockSize) {
-			h, ok := decodeGroupHeader(block, at.salt, at.offset)
-			switch {
-			case !ok:
-			case h.synced <= r.end.Index:
-				r.torn = append(r.torn, at)
-			case at == stop: // this group is sound, so the fault lies before it
-				return r.lost(r.expected)
-			default:
-				return r.lost(stop)
-			}
-			at.offset += blockSize
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // settle makes the disk agree with what was replayed, whatever a later power
@@ -273,10 +253,4 @@ func (r *recovery) settle() error {
 	return nil
 }
 
-func (r *recovery) lost(at place) error {
-	return r.damage(at, fmt.Sprintf("group %d was committed, but is missing or fails its checksum", r.end.Index+1))
-}
-
-func (r *recovery) damage(at place, reason string) error {
-	return &disk.DamageError{Path: r.pool.fs.Path(at.name()), Offset: at.offset, Reason: reason}
-}
+func (r *recovery) lost(at place) error { return r.damage(at, lostGroup(r.end.Index+1)) }
