@@ -24,6 +24,7 @@ type Connection struct {
 	wake      chan struct{} // tells the writer to look at outbox and dirty
 	heard     atomic.Bool   // whether anything was read since the last heartbeat
 	closed    atomic.Bool   // no more links may open
+	backingUp atomic.Bool   // the broker serves one backup at a time
 	running   sync.WaitGroup
 	closeOnce func() error
 

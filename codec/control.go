@@ -46,6 +46,8 @@ const (
 	OpSync         Op = "sync"         // reply once every earlier ack is final
 	OpDestinations Op = "destinations" // list a page of destinations, from After
 	OpStats        Op = "stats"        // describe the broker
+	OpBackup       Op = "backup"       // read a page of a backup, from After; 0 begins one
+	OpEndBackup    Op = "end_backup"   // give up the backup that is under way
 )
 
 // Request asks for one [Reply], which carries the same ID.
@@ -66,6 +68,7 @@ type Reply struct {
 	Destinations []DestinationInfo `msgpack:"destinations,omitempty"`
 	Next         uint64            `msgpack:"next,omitempty"` // After for the next page; 0 on the last
 	Stats        *Stats            `msgpack:"stats,omitempty"`
+	Data         []byte            `msgpack:"data,omitempty"` // a page of a backup
 }
 
 // Failure ends one link, or the whole connection if Link is 0.
