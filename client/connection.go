@@ -107,6 +107,22 @@ func (c *Connection) Destinations(ctx context.Context) ([]DestinationInfo, error
 	return all, nil
 }
 
+// Purge drops the messages that wait in a destination, but not those that
+// consumers hold, and returns their number.
+func (c *Connection) Purge(ctx context.Context, d Destination) (int64, error) {
+	reply, err := c.request(ctx, &codec.Request{Op: codec.OpPurge, Destination: d.String()})
+	if err != nil {
+		return 0, err
+	}
+	return reply.Count, nil
+}
+
+// Delete removes a destination and its messages. It returns [ErrInUse] while
+// that has a producer or a consumer.
+func (c *Connection) Delete(ctx context.Context, d Destination) error {
+	return c.await(ctx, &codec.Request{Op: codec.OpDelete, Destination: d.String()})
+}
+
 // Close closes every consumer and producer, as their own Close does, and then
 // the connection. An error means that some send or acknowledgement was not
 // confirmed. Do not call it from a handler, for which it would wait.

@@ -23,6 +23,10 @@ var (
 
 	// ErrInvalidDestination means that a name is not allowed.
 	ErrInvalidDestination = sentinel(codec.CodeDestination, "invalid destination")
+	// ErrNotFound means that the broker has nothing of that name.
+	ErrNotFound = sentinel(codec.CodeNotFound, "not found")
+	// ErrInUse means that somebody else is using it.
+	ErrInUse = sentinel(codec.CodeInUse, "in use")
 	// ErrInvalidMessage means that a header or a property is not allowed.
 	ErrInvalidMessage = sentinel(codec.CodeInvalidMessage, "invalid message")
 	// ErrTooLarge means that a body or the headers are over their limit.

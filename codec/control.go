@@ -45,6 +45,8 @@ const (
 	OpClose        Op = "close"        // close Link, then sync; a consumer gives Seen
 	OpSync         Op = "sync"         // reply once every earlier ack is final
 	OpDestinations Op = "destinations" // list a page of destinations, from After
+	OpPurge        Op = "purge"        // drop the messages that wait in Destination, then sync
+	OpDelete       Op = "delete"       // remove Destination, then sync
 	OpStats        Op = "stats"        // describe the broker
 	OpBackup       Op = "backup"       // read a page of a backup, from After; 0 begins one
 	OpEndBackup    Op = "end_backup"   // give up the backup that is under way
@@ -66,7 +68,8 @@ type Reply struct {
 	Error        *Error            `msgpack:"error,omitempty"`
 	Credit       int               `msgpack:"credit,omitempty"` // a new producer's, in bytes
 	Destinations []DestinationInfo `msgpack:"destinations,omitempty"`
-	Next         uint64            `msgpack:"next,omitempty"` // After for the next page; 0 on the last
+	Next         uint64            `msgpack:"next,omitempty"`  // After for the next page; 0 on the last
+	Count        int64             `msgpack:"count,omitempty"` // of messages purged
 	Stats        *Stats            `msgpack:"stats,omitempty"`
 	Data         []byte            `msgpack:"data,omitempty"` // a page of a backup
 }

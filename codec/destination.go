@@ -46,6 +46,8 @@ func ParseDestination(text string) (Destination, error) {
 		default:
 			return Destination{}, Errorf(CodeDestination, "destination %.80q must start with queue:// or topic://", text)
 		}
+	} else if scheme, _, found := strings.Cut(text, ":"); found && (strings.EqualFold(scheme, "queue") || strings.EqualFold(scheme, "topic")) {
+		return Destination{}, Errorf(CodeDestination, "destination %.80q needs two slashes after %q", text, scheme+":")
 	}
 	return d, d.Validate()
 }

@@ -13,6 +13,8 @@ const (
 	CodeProtocol       Code = "protocol"
 	CodeVersion        Code = "version"
 	CodeDestination    Code = "invalid_destination"
+	CodeNotFound       Code = "not_found"
+	CodeInUse          Code = "in_use"
 	CodeInvalidMessage Code = "invalid_message"
 	CodeTooLarge       Code = "too_large"
 	CodeLimit          Code = "limit"

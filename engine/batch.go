@@ -21,6 +21,8 @@ type batch struct {
 	// costs no memory per message, and keeps a partial claim cheap.
 	offsets [32]uint32
 	stride  int
+
+	publish publishOp // here, so that journalling it allocates nothing
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -74,7 +76,7 @@ func (b *batch) release(n int) {
 	}
 	b.budget.free(b.memory())
 	codec.PutBuffer(b.buf)
-	b.data, b.buf, b.budget = nil, nil, nil
+	b.data, b.buf, b.budget, b.publish = nil, nil, nil, publishOp{}
 	batches.Put(b)
 }
 

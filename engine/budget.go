@@ -14,7 +14,7 @@ const (
 	laneMemory        = 512
 	producerMemory    = 512 + codec.IdleCredit
 	consumerMemory    = 6 << 10 // with a ring
-	chunkMemory       = 64
+	chunkMemory       = 96
 	unackedRunMemory  = 64
 )
 

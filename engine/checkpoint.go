@@ -5,9 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine/journal"
-	"github.com/spillway-mq/spillway/engine/spill"
 )
 
 const keeperInterval = time.Second
@@ -35,13 +33,43 @@ func (s *store) runKeeper() {
 func (s *store) keep(survey bool) error {
 	// Each step runs even if the last failed, since it may free what that lacked.
 	errs := []error{s.spill.Reclaim()}
-	if survey {
-		errs = append(errs, s.compact(s.spill.Survey()))
+	outOfSpace := s.outOfSpace()
+	if outOfSpace {
+		errs = append(errs, s.spendReserve())
 	}
-	if s.journal.Stats().Unretired >= checkpointSegments*s.fileSize || len(s.moved) > 0 {
+	if survey {
+		errs = append(errs, s.compact())
+	}
+	// With no space for a new segment, the journal lives on recycled ones.
+	if unretired := s.journal.Stats().Unretired; unretired >= checkpointSegments*s.fileSize || len(s.moved) > 0 || outOfSpace && unretired > 0 {
 		errs = append(errs, s.checkpoint())
 	}
-	return errors.Join(append(errs, s.measureVolume())...)
+	err := errors.Join(append(errs, s.measureVolume())...)
+	if err == nil {
+		s.fitReserve(survey)
+	}
+	return err
+}
+
+// saved is a destination's part of the last checkpoint. Only those that have
+// changed are encoded anew, so idle ones do not hold up the journal.
+type saved struct {
+	changed bool   // the apply lock guards it
+	state   []byte // operations, without those for chunks; the keeper's
+}
+
+// noteChange is called by each operation that changes d.
+func (d *destination) noteChange() {
+	if !d.changed {
+		d.changed = true
+		d.engine.store.changed = append(d.engine.store.changed, d)
+	}
+}
+
+func (d *destination) lockToChange() *destination {
+	d.noteChange()
+	d.lock()
+	return d
 }
 
 var errUnsyncedChunk = errors.New("a spill file could not be synced and has yet to be rewritten")
@@ -49,31 +77,43 @@ var errUnsyncedChunk = errors.New("a spill file could not be synced and has yet 
 // checkpoint makes the journal unnecessary up to its last applied record.
 func (s *store) checkpoint() error {
 	var m manifest
-	var lanes []*lane
+	var all []*destination
 	s.journal.Snapshot(func(position journal.Position) {
-		m.position = position
-		for _, d := range s.engine.destinations() {
-			lanes, m.lanes = d.snapshot(lanes, m.lanes)
+		m.position, all = position, s.engine.everListed()
+		for _, d := range s.changed {
+			d.save()
 		}
+		s.changed = nil
 	})
 	// Messages that are settled from here on are left out. Their acks follow
 	// the position, so recovery will not look for them.
-	for i, l := range lanes {
-		state := &m.lanes[i]
-		for more := true; more; {
-			var err error
-			if more, err = s.spillChunk(l, state.end); err != nil {
+	w := opWriter{b: make([]byte, 0, s.manifest.size)}
+	var files []uint64
+	for _, d := range all {
+		if d.state == nil {
+			continue
+		}
+		w.key(d.state)
+		for _, l := range d.copyLanes() {
+			chunks, err := s.spillSaved(l)
+			if err != nil {
 				return err
 			}
+			if len(chunks) > 0 {
+				w.chunks(l.key, chunks)
+			}
+			for _, c := range chunks {
+				files = append(files, c.value.File)
+			}
 		}
-		state.stored = l.storedBelow(state.end)
 	}
 	if err := s.spill.Sync(); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(m.chunks(), s.spill.Tainted) {
+	if slices.ContainsFunc(slices.Compact(files), s.spill.Tainted) {
 		return errUnsyncedChunk
 	}
+	m.ops = w.b
 	if err := s.manifest.write(&m); err != nil {
 		return err
 	}
@@ -81,62 +121,60 @@ func (s *store) checkpoint() error {
 	for _, ref := range s.moved {
 		s.spill.Release(ref)
 	}
-	s.moved = nil
+	s.moved, s.copied = nil, 0
 	return nil
 }
 
-// snapshot appends d's durable lanes and their state, without their chunks.
-func (d *destination) snapshot(lanes []*lane, states []laneState) ([]*lane, []laneState) {
+func (d *destination) save() {
 	d.lock()
 	defer d.unlock()
+	d.changed, d.state = false, nil
+	if d.removed.Load() {
+		return
+	}
+	var w opWriter
+	d.encodeState(&w)
+	d.state = w.b
 	for _, l := range d.lanes {
 		if l.durable {
-			queue := l.cursors[0]
-			lanes = append(lanes, l)
-			states = append(states, laneState{name: d.name, priority: l.priority, end: l.end, mark: queue.mark, settled: slices.Clone(queue.settled)})
+			l.savedEnd = l.end
 		}
 	}
-	return lanes, states
 }
 
-// storedBelow lists the chunks of the messages below end. A chunk that the
-// pager has filled past end is cut there, since the journal replays the rest.
-func (l *lane) storedBelow(end uint64) extents[spill.Ref] {
-	l.dest.lock()
-	defer l.dest.unlock()
-	stored := slices.Clone(l.stored)
-	stored.remove(span{end, l.end + 1}, func(span, spill.Ref) {})
-	return stored
-}
-
-// compact copies the live chunks out of the given files.
-func (s *store) compact(files map[uint64]bool) error {
-	if len(files) == 0 {
-		return nil
-	}
-	var errs []error
-	for _, d := range s.engine.destinations() {
-		for _, l := range d.copyLanes() {
-			for _, chunk := range l.chunksIn(files) {
-				if s.stopping() {
-					return nil
-				}
-				// Space comes back only at a checkpoint, so copy a few files' worth at a time.
-				if s.movedBytes() > 2*s.fileSize {
-					return errors.Join(errs...)
-				}
-				errs = append(errs, s.moveChunk(l, chunk))
+// encodeState writes the operations that restore d, but for its chunks.
+func (d *destination) encodeState(w *opWriter) {
+	for _, l := range d.lanes {
+		if !l.durable {
+			continue
+		}
+		(&laneOp{l, l.end}).encode(w)
+		for _, c := range l.cursors {
+			if !c.owed.empty() {
+				(&owedOp{c, c.owed}).encode(w)
+			}
+			if c.mark > 0 {
+				(&markOp{c, c.mark}).encode(w)
 			}
 		}
 	}
-	return errors.Join(errs...)
 }
 
-func (s *store) movedBytes() (total int64) {
-	for _, ref := range s.moved {
-		total += ref.Size
+// spillSaved puts the messages below l.savedEnd in chunks, and lists those. A
+// chunk that the pager has filled further is cut there, since the journal
+// replays the rest.
+func (s *store) spillSaved(l *lane) (extents[chunk], error) {
+	for more := l.savedEnd > 0; more; {
+		var err error
+		if more, err = s.spillChunk(l, l.savedEnd); err != nil {
+			return nil, err
+		}
 	}
-	return total
+	l.dest.lock()
+	defer l.dest.unlock()
+	chunks := slices.Clone(l.stored)
+	chunks.remove(span{l.savedEnd, everything.end}, func(span, chunk) {})
+	return chunks, nil
 }
 
 func (s *store) stopping() bool {
@@ -152,43 +190,4 @@ func (d *destination) copyLanes() []*lane {
 	d.lock()
 	defer d.unlock()
 	return slices.Clone(d.lanes)
-}
-
-func (l *lane) chunksIn(files map[uint64]bool) (chunks extents[spill.Ref]) {
-	l.dest.lock()
-	defer l.dest.unlock()
-	for _, chunk := range l.stored {
-		if files[chunk.value.File] {
-			chunks = append(chunks, chunk)
-		}
-	}
-	return chunks
-}
-
-func (s *store) moveChunk(l *lane, chunk extent[spill.Ref]) error {
-	buf := codec.GetBuffer(int(chunk.value.Size))
-	defer codec.PutBuffer(buf)
-	payload, err := s.spill.Read(chunk.value, l.durable, buf.B)
-	var ref spill.Ref
-	if err == nil {
-		ref, err = s.spill.Append(l.durable, [][]byte{payload})
-	}
-
-	l.dest.lock()
-	defer l.dest.unlock()
-	current := l.stored.find(chunk.first)
-	switch {
-	case current == nil && err == nil:
-		s.spill.Release(ref)
-	case current == nil:
-	case err != nil:
-		return err
-	case l.durable:
-		current.value = ref
-		s.moved = append(s.moved, chunk.value)
-	default:
-		current.value = ref
-		s.spill.Release(chunk.value)
-	}
-	return nil
 }

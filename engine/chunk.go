@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -10,29 +11,68 @@ import (
 	"github.com/spillway-mq/spillway/engine/spill"
 )
 
-// A chunk is the unit of spilling and of reading back: a lane's key, and then
-// for each batch its number in the lane, its envelope and its messages as bin.
 const (
 	chunkSize          = 255 << 10 // unless one batch is larger
 	chunkEntryOverhead = 64
+	minThinSize        = 8 << 10
 )
 
-// encodeChunk returns parts that alias the batches.
-func encodeChunk(l *lane, batches extents[*batch]) [][]byte {
-	parts := append(make([][]byte, 0, 1+2*len(batches)), l.key)
-	heads := make([]byte, 0, chunkEntryOverhead*len(batches))
-	for _, e := range batches {
-		start := len(heads)
-		heads = codec.AppendEnvelope(msgp.AppendUint64(heads, e.first), &e.value.Envelope)
-		heads = msgp.AppendBytesHeader(heads, uint32(len(e.value.data)))
-		parts = append(parts, heads[start:], e.value.data)
+// chunk is the unit of spilling and of reading back. On disk it is a lane's
+// key, and then for each batch its number in the lane, its envelope and its
+// messages as bin.
+type chunk struct {
+	spill.Ref
+	count        int64 // of messages
+	owed         int64 // those that are unsettled, added up over the cursors
+	owedAtSurvey int64
+	damaged      bool
+}
+
+// thin reports whether rewriting c would at least halve it.
+func (c *chunk) thin() bool { return 2*c.owed <= c.count && c.Size >= minThinSize && !c.damaged }
+
+// firstChunkOf returns as many of the first batches as make a chunk.
+func firstChunkOf(batches extents[resident]) extents[resident] {
+	size := 0
+	for i, b := range batches {
+		if size += len(b.value.data) + chunkEntryOverhead; i > 0 && size > chunkSize {
+			return batches[:i]
+		}
 	}
-	return parts
+	return batches
+}
+
+// writeChunk appends batches to a spill file.
+func (s *store) writeChunk(key []byte, durable bool, batches extents[resident]) (extent[chunk], error) {
+	var all seqSet
+	whole := span{batches[0].first, batches[len(batches)-1].end}
+	all.add(whole)
+	parts, summary := encodeChunk(key, batches, &all)
+	var err error
+	summary.Ref, err = s.spill.Append(durable, parts)
+	return extent[chunk]{whole, summary}, err
+}
+
+// encodeChunk keeps the wanted messages of batches, in parts that alias them.
+func encodeChunk(key []byte, batches extents[resident], wanted *seqSet) (parts [][]byte, summary chunk) {
+	parts = append(make([][]byte, 0, 1+2*len(batches)), key)
+	heads := make([]byte, 0, chunkEntryOverhead*len(batches))
+	for _, b := range batches {
+		for run := range wanted.runs(b.span) {
+			envelope, messages := b.value.slice(int(run.first-b.first), int(run.len()))
+			start := len(heads)
+			heads = codec.AppendEnvelope(msgp.AppendUint64(heads, run.first), &envelope)
+			heads = msgp.AppendBytesHeader(heads, uint32(len(messages)))
+			parts = append(parts, heads[start:], messages)
+			summary.count += int64(run.len())
+		}
+	}
+	return parts, summary
 }
 
 // readChunk returns the batches of a chunk, each with one reference.
-func (s *store) readChunk(l *lane, chunk extent[spill.Ref]) (batches extents[*batch], err error) {
-	buf := codec.GetBuffer(int(chunk.value.Size))
+func (s *store) readChunk(l *lane, stored extent[chunk]) (batches extents[resident], err error) {
+	buf := codec.GetBuffer(int(stored.value.Size))
 	defer func() {
 		if buf != nil {
 			codec.PutBuffer(buf)
@@ -42,7 +82,7 @@ func (s *store) readChunk(l *lane, chunk extent[spill.Ref]) (batches extents[*ba
 			batches = nil
 		}
 	}()
-	payload, err := s.spill.Read(chunk.value, l.durable, buf.B)
+	payload, err := s.spill.Read(stored.value.Ref, l.durable, buf.B)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +92,7 @@ func (s *store) readChunk(l *lane, chunk extent[spill.Ref]) (batches extents[*ba
 	}
 	for len(rest) > 0 {
 		var entry chunkEntry
-		if rest, err = entry.read(rest); err != nil || entry.seq >= chunk.end {
+		if rest, err = entry.read(rest); err != nil || entry.seq >= stored.end {
 			return batches, err
 		}
 		var b *batch
@@ -65,7 +105,7 @@ func (s *store) readChunk(l *lane, chunk extent[spill.Ref]) (batches extents[*ba
 		if err != nil {
 			return batches, err
 		}
-		batches = append(batches, extent[*batch]{span{entry.seq, entry.seq + uint64(b.Count)}, b})
+		batches = append(batches, extent[resident]{span{entry.seq, entry.seq + uint64(b.Count)}, resident{batch: b}})
 	}
 	return batches, nil
 }
@@ -87,8 +127,16 @@ func (e *chunkEntry) read(b []byte) (rest []byte, err error) {
 	return rest, err
 }
 
-func releaseAll(batches extents[*batch]) {
-	for _, e := range batches {
-		e.value.release(1)
+// retainAll returns a copy of the list, with a reference to each batch.
+func retainAll(batches extents[resident]) extents[resident] {
+	for _, b := range batches {
+		b.value.retain(1)
+	}
+	return slices.Clone(batches)
+}
+
+func releaseAll(batches extents[resident]) {
+	for _, b := range batches {
+		b.value.release(1)
 	}
 }

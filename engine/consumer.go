@@ -31,13 +31,13 @@ type Consumer struct {
 	nextTag             uint64
 	unacked             extents[unackedRun] // by tag
 	chargedRuns         int                 // how many of them the budget knows of
+	scratch             seqSet
 }
 
 // unackedRun is an address and not a buffer, so its batch can leave memory.
 type unackedRun struct {
-	cursor     *cursor
-	tagToSeq   uint64 // added to a tag, with wrap-around
-	deliveries int32  // before this one
+	cursor   *cursor
+	tagToSeq uint64 // added to a tag, with wrap-around
 }
 
 func (u unackedRun) messages(tags span) span {
@@ -75,7 +75,7 @@ type Sink interface {
 // NewConsumer opens a consumer with no credit. wake, which must not block, is
 // called from any goroutine when [Consumer.Dispatch] has something to do.
 func (e *Engine) NewConsumer(from codec.Destination, wake func()) (*Consumer, error) {
-	d, err := e.openDestination(from, consumerMemory)
+	d, err := e.use(from, consumerMemory)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ func (c *Consumer) deliver(claimed ringbuf.Run[run]) Delivery {
 	c.credit -= int64(n)
 	c.creditBytes -= int64(len(d.Messages))
 	seq := r.seq + uint64(claimed.Offset)
-	merge(&c.unacked, extent[unackedRun]{span{d.Tag, c.nextTag}, unackedRun{r.cursor, seq - d.Tag, r.deliveries}})
+	merge(&c.unacked, extent[unackedRun]{span{d.Tag, c.nextTag}, unackedRun{r.cursor, seq - d.Tag}})
 	c.chargeUnacked()
 	return d
 }
@@ -196,13 +196,7 @@ func (c *Consumer) Ack(first, count uint64) error {
 	s := c.sub
 	s.dest.lock()
 	defer s.dest.unlock()
-	c.unacked.remove(span{first, first + count}, func(tags span, u unackedRun) {
-		if l := u.cursor.lane; l.durable {
-			s.dest.engine.store.append(record{kind: recordAck, lane: l, span: u.messages(tags)})
-		} else if !s.ended {
-			s.settle(u.cursor, u.messages(tags))
-		}
-	})
+	c.takeUnacked(span{first, first + count}, (*cursor).ack)
 	c.chargeUnacked()
 	return nil
 }
@@ -215,8 +209,8 @@ func (c *Consumer) Close(seen uint64) {
 	defer d.unlock()
 	if d.name.Kind == codec.Queue {
 		seen = min(seen, c.nextTag)
-		c.giveBack(span{0, seen}, 1)
-		c.giveBack(span{seen, c.nextTag}, 0)
+		c.takeUnacked(span{0, seen}, (*cursor).redeliver)
+		c.takeUnacked(span{seen, c.nextTag}, (*cursor).offerAll)
 	} else if !s.ended {
 		d.unsubscribe(s)
 	}
@@ -224,12 +218,27 @@ func (c *Consumer) Close(seen uint64) {
 	c.unacked = nil
 	c.chargeUnacked()
 	d.engine.budget.addFixed(-consumerMemory)
+	d.release()
 }
 
-func (c *Consumer) giveBack(tags span, deliveries int) {
+// takeUnacked removes tags from the unacked list, and lends their messages to
+// use, a cursor at a time.
+func (c *Consumer) takeUnacked(tags span, use func(*cursor, *seqSet)) {
+	var from *cursor
+	flush := func() {
+		if !c.scratch.empty() {
+			use(from, &c.scratch)
+			c.scratch.reset()
+		}
+	}
 	if tags.len() > 0 {
 		c.unacked.remove(tags, func(tags span, u unackedRun) {
-			u.cursor.offer(u.messages(tags), int(u.deliveries)+deliveries)
+			if u.cursor != from {
+				flush()
+				from = u.cursor
+			}
+			c.scratch.add(u.messages(tags))
 		})
 	}
+	flush()
 }

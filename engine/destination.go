@@ -16,6 +16,8 @@ type destination struct {
 	name   codec.Destination
 	number uint64       // in order of creation
 	held   atomic.Int64 // bytes that it keeps, in memory or on disk
+	usage
+	saved
 
 	// mu is taken once a batch, an ack or a refill, and never once a message.
 	mu        sync.Mutex
@@ -26,6 +28,7 @@ type destination struct {
 	published int64
 	acked     int64
 	toWake    []*Consumer
+	thinned   atomic.Bool // whether some chunk is mostly settled
 }
 
 func newDestination(e *Engine, name codec.Destination, number uint64) *destination {
@@ -86,7 +89,7 @@ func (d *destination) publish(l *lane, b *batch) {
 		c.sub.add(c, messages)
 	}
 	if len(l.cursors) == 0 {
-		l.raiseFloor()
+		l.dropSettled(messages)
 	}
 }
 
@@ -116,14 +119,15 @@ func (d *destination) subscribe() *subscription {
 	return s
 }
 
-// unsubscribe ends a topic's subscription, and drops what only it needed.
+// unsubscribe ends a subscription, and drops what only it needed.
 func (d *destination) unsubscribe(s *subscription) {
 	s.rewind()
 	d.subs = slices.DeleteFunc(d.subs, func(other *subscription) bool { return other == s })
 	for _, c := range s.cursors {
-		c.pending = nil
+		owed := c.owed.clone()
+		c.settle(&owed)
+		c.pending = seqSet{}
 		c.lane.cursors = slices.DeleteFunc(c.lane.cursors, func(other *cursor) bool { return other == c })
-		c.lane.raiseFloor()
 	}
 	s.cursors, s.ended = nil, true
 }

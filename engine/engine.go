@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sort"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -67,9 +65,7 @@ type Engine struct {
 	store     *store       // nil without a data directory
 	unspilled atomic.Int64 // accepted bytes that are not in spill files
 
-	registry sync.RWMutex
-	byName   map[codec.Destination]*destination
-	byNumber []*destination // only appended to, so a copy of the slice is a snapshot
+	registry
 }
 
 // Open recovers what cfg.FS holds and starts the engine.
@@ -88,7 +84,7 @@ func open(cfg Config) (*Engine, error) {
 		maxSubscriberBacklog: cmp.Or(cfg.SubscriberLimit, DefaultSubscriberLimit),
 		holdTimeout:          cmp.Or(cfg.HoldTimeout, DefaultHoldTimeout),
 		budget:               budget{eighth: memory / 8, pressure: make(chan struct{}, 1)},
-		byName:               map[codec.Destination]*destination{},
+		registry:             registry{byName: map[codec.Destination]*destination{}},
 	}
 	if cfg.FS != nil {
 		if err := e.openStore(cfg); err != nil {
@@ -96,12 +92,14 @@ func open(cfg Config) (*Engine, error) {
 		}
 		e.store.start()
 	}
+	e.startForgetting()
 	return e, nil
 }
 
 // Close commits what has been accepted and stops the engine. Producers and
 // consumers must be closed first.
 func (e *Engine) Close() error {
+	e.stopForgetting()
 	if e.store == nil {
 		return nil
 	}
@@ -125,7 +123,7 @@ func (e *Engine) Sync(done func(error)) {
 		done(nil)
 		return
 	}
-	e.store.append(record{kind: recordBarrier, done: done})
+	e.store.append(record{op: ops(nil), done: done})
 }
 
 // Stats describes the engine. It leaves the version to the caller.
@@ -133,53 +131,8 @@ func (e *Engine) Stats() codec.Stats {
 	stats := codec.Stats{MemoryUsed: e.budget.total(), MemoryLimit: e.budget.limit()}
 	if s := e.store; s != nil {
 		journal := s.journal.Stats()
-		stats.DiskUsed = journal.DiskBytes + s.spill.Size()
+		stats.DiskUsed = journal.DiskBytes + s.spill.Size() + s.reserved.Load()
 		stats.SpilledBytes, stats.Syncs = s.spilled.Load(), journal.Syncs
 	}
 	return stats
-}
-
-// Destinations describes up to limit destinations, in order of creation. after
-// is 0 for the first page and then the last page's next, which is 0 at the end.
-func (e *Engine) Destinations(after uint64, limit int) (page []codec.DestinationInfo, next uint64) {
-	all := e.destinations()
-	all = all[sort.Search(len(all), func(i int) bool { return all[i].number > after }):]
-	if len(all) > limit {
-		all, next = all[:limit], all[limit-1].number
-	}
-	for _, d := range all {
-		page = append(page, d.info())
-	}
-	return page, next
-}
-
-func (e *Engine) destinations() []*destination {
-	e.registry.RLock()
-	defer e.registry.RUnlock()
-	return e.byNumber
-}
-
-// openDestination reserves memory for a producer or a consumer of a
-// destination, which it creates on first use.
-func (e *Engine) openDestination(name codec.Destination, linkMemory int64) (*destination, error) {
-	if err := name.Validate(); err != nil {
-		return nil, err
-	}
-	if err := e.budget.reserveFixed(linkMemory); err != nil {
-		return nil, err
-	}
-	return e.destination(name), nil
-}
-
-func (e *Engine) destination(name codec.Destination) *destination {
-	e.registry.Lock()
-	defer e.registry.Unlock()
-	d := e.byName[name]
-	if d == nil {
-		d = newDestination(e, name, uint64(len(e.byNumber))+1)
-		e.byName[name] = d
-		e.byNumber = append(e.byNumber, d)
-		e.budget.addFixed(destinationMemory + int64(len(name.Name)))
-	}
-	return d
 }

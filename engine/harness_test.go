@@ -317,7 +317,7 @@ func checkEmpty(t testing.TB, e *Engine) {
 	if promised, unspilled := e.budget.promised.Load(), e.unspilled.Load(); promised != 0 || unspilled != 0 {
 		t.Fatalf("%d bytes are still promised and %d unspilled", promised, unspilled)
 	}
-	for _, d := range e.destinations() {
+	for d := range e.destinations() {
 		d.lock()
 		resident := d.resident
 		d.unlock()

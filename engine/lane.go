@@ -1,83 +1,108 @@
 package engine
 
-import (
-	"github.com/spillway-mq/spillway/engine/spill"
-)
-
 // lane numbers a destination's messages of one priority and durability, and
-// remembers where each is until every subscription has settled it. The
-// destination's lock guards all but the first four fields.
+// remembers where each is until no subscription is owed it. The destination's
+// lock guards all but the first four fields.
 type lane struct {
 	dest     *destination
 	priority int
 	durable  bool
 	key      []byte // names the lane on disk
 
-	end    uint64             // the number of the next message
-	stored extents[spill.Ref] // in spill files; a chunk may have settled gaps
-	cached extents[*batch]    // copies of some of stored
-	fresh  extents[*batch]    // after all of stored, and only in memory or the journal
+	end      uint64            // the number of the next message
+	savedEnd uint64            // end, as the destination's saved state has it
+	stored   extents[chunk]    // in spill files; a chunk may have settled gaps
+	cached   extents[resident] // copies of some of stored
+	fresh    extents[resident] // after all of stored, and only in memory or the journal
+	cursors  []*cursor
+}
 
-	cursors []*cursor
-	floor   uint64 // every cursor has settled all below it
-	atFloor int    // the cursors that have settled no further
+// resident is a batch in a lane, which holds one reference to it.
+type resident struct {
+	*batch
+	owed int64 // while it is fresh: its unsettled messages, added up over the cursors
 }
 
 // append takes over a reference to b, and returns the numbers of its messages.
 func (l *lane) append(b *batch) span {
 	s := span{l.end, l.end + uint64(b.Count)}
 	l.end = s.end
-	l.fresh = append(l.fresh, extent[*batch]{s, b})
+	l.fresh = append(l.fresh, extent[resident]{s, resident{b, int64(b.Count * len(l.cursors))}})
 	l.dest.resident += b.memory()
 	return s
 }
 
+// addChunk takes over a chunk that follows all the others.
+func (l *lane) addChunk(c extent[chunk]) {
+	l.stored = append(l.stored, c)
+	l.dest.addStored(c.value.Ref, 1)
+	l.noteIfThin(&c.value)
+}
+
+func (l *lane) noteIfThin(c *chunk) {
+	if c.thin() && !l.dest.thinned.Load() {
+		l.dest.thinned.Store(true)
+	}
+}
+
 // inMemory returns the batch that holds message seq, or nil if it is on disk.
-func (l *lane) inMemory(seq uint64) *extent[*batch] {
+func (l *lane) inMemory(seq uint64) *extent[resident] {
 	if len(l.fresh) > 0 && seq >= l.fresh[0].first {
 		return l.fresh.find(seq)
 	}
 	return l.cached.find(seq)
 }
 
-// settle records that c is done with s, and drops what nobody needs any more.
-func (l *lane) settle(c *cursor, s span) {
-	wasAtFloor := c.floor() == l.floor
-	settled := merge(&c.settled, extent[struct{}]{span: s})
-	if len(l.cursors) == 1 {
-		l.drop(settled)
+// holder returns the end of the batch or chunk that holds seq, and its count
+// of what is owed. If none holds it, it returns the start of the next and nil.
+func (l *lane) holder(seq uint64) (end uint64, owed *int64) {
+	if c := l.stored.find(seq); c != nil {
+		return c.end, &c.value.owed
 	}
-	// Counting the slowest cursors keeps a wide fan-out from scanning them
-	// all at every ack.
-	if wasAtFloor && c.floor() > l.floor {
-		if l.atFloor--; l.atFloor == 0 {
-			l.raiseFloor()
-		}
+	if b := l.fresh.find(seq); b != nil {
+		return b.end, &b.value.owed
 	}
+	_, nextChunk := l.stored.at(seq)
+	_, nextBatch := l.fresh.at(seq)
+	return min(nextChunk, nextBatch), nil
 }
 
-func (l *lane) raiseFloor() {
-	l.floor, l.atFloor = l.end, 0
-	for _, c := range l.cursors {
-		if floor := c.floor(); floor < l.floor {
-			l.floor, l.atFloor = floor, 1
-		} else if floor == l.floor {
-			l.atFloor++
-		}
+// current returns the lane's own entry for a copy of one, or nil if that chunk
+// has been dropped or rewritten since.
+func (l *lane) current(c extent[chunk]) *extent[chunk] {
+	if own := l.stored.find(c.first); own != nil && own.value.Ref == c.value.Ref {
+		return own
 	}
-	l.drop(span{0, l.floor})
+	return nil
 }
 
-func (l *lane) drop(s span) {
+// dropSettled lets go of the batches and chunks within s that nobody is owed.
+func (l *lane) dropSettled(s span) {
 	d := l.dest
-	l.fresh.dropWithin(s, func(b *batch) {
-		d.addUnspilled(-b.cost())
-		l.forget(b)
+	l.fresh.dropWithin(s, func(b extent[resident]) bool {
+		if b.value.owed > 0 {
+			return false
+		}
+		d.addUnspilled(-b.value.cost())
+		l.forget(b.value.batch)
+		return true
 	})
-	l.cached.dropWithin(s, l.forget)
-	l.stored.dropWithin(s, func(ref spill.Ref) {
-		d.addStored(ref, -1)
-		d.engine.store.spill.Release(ref)
+	l.stored.dropWithin(s, func(c extent[chunk]) bool {
+		if c.value.owed > 0 {
+			l.noteIfThin(&c.value)
+			return false
+		}
+		l.uncache(c.span)
+		d.addStored(c.value.Ref, -1)
+		d.engine.store.spill.Release(c.value.Ref)
+		return true
+	})
+}
+
+func (l *lane) uncache(s span) {
+	l.cached.dropWithin(s, func(b extent[resident]) bool {
+		l.forget(b.value.batch)
+		return true
 	})
 }
 
@@ -87,11 +112,10 @@ func (l *lane) forget(b *batch) {
 	b.release(1)
 }
 
-// needs reports whether a cursor may still have to deliver part of s.
-func (l *lane) needs(s span) bool {
-	if len(l.cursors) != 1 {
-		return s.end > l.floor
+// owedWithin returns the messages of s that any cursor is owed.
+func (l *lane) owedWithin(s span) (owed seqSet) {
+	for _, c := range l.cursors {
+		owed.addAll(&c.owed, s)
 	}
-	settled := l.cursors[0].settled.find(s.first)
-	return settled == nil || settled.end < s.end
+	return owed
 }

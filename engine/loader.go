@@ -2,12 +2,13 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spillway-mq/spillway/codec"
-	"github.com/spillway-mq/spillway/engine/spill"
 )
 
 // A cursor reads this many chunks ahead of need.
@@ -54,18 +55,27 @@ func (s *store) loadRound() bool {
 	line := s.loader.takeAll()
 	progress := len(line) == 0
 	for _, c := range line {
-		chunk, ok := c.takeTurn()
-		if ok && !s.makeRoomToLoad(chunk.value.Size) {
+		wanted, ok := c.takeTurn()
+		if !ok || s.load(c, wanted) {
+			progress = true
+		} else {
 			s.loader.add(c)
-			continue
-		}
-		progress = true
-		if ok {
-			batches, err := s.readChunk(c.lane, chunk)
-			c.finishLoad(chunk, batches, err)
 		}
 	}
 	return progress
+}
+
+// load returns false if it lacks memory or a descriptor for now.
+func (s *store) load(c *cursor, wanted extent[chunk]) bool {
+	if !s.makeRoomToLoad(wanted.value.Size) {
+		return false
+	}
+	batches, err := s.readChunk(c.lane, wanted)
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return false
+	}
+	c.finishLoad(wanted, batches, err)
+	return true
 }
 
 func (s *store) makeRoomToLoad(size int64) bool {
@@ -80,7 +90,7 @@ func (s *store) makeRoomToLoad(size int64) bool {
 
 // upcoming returns the stretch of the lane that c reads ahead.
 func (c *cursor) upcoming() span {
-	first, stored := c.pending[0].first, c.lane.stored
+	first, stored := c.pending.first(), c.lane.stored
 	if i := stored.search(first) + readAheadChunks; i < len(stored) {
 		return span{first, stored[i].first}
 	}
@@ -89,30 +99,23 @@ func (c *cursor) upcoming() span {
 
 // nextToLoad returns the first upcoming chunk that is not in memory. When
 // memory is tight, only the chunk that a consumer needs now will do.
-func (c *cursor) nextToLoad() *extent[spill.Ref] {
+func (c *cursor) nextToLoad() *extent[chunk] {
 	l := c.lane
-	if len(c.pending) == 0 || len(l.stored) == 0 || c.sub.ring == nil {
+	if c.pending.empty() || len(l.stored) == 0 || c.sub.ring == nil {
 		return nil
 	}
 	ahead := c.upcoming()
 	if l.dest.engine.budget.tight() {
 		ahead.end = ahead.first + 1
 	}
-	for seq := ahead.first; ; {
-		i := c.pending.search(seq)
-		if i == len(c.pending) {
-			return nil
+	for seq, ok := ahead.first, true; ok && seq < ahead.end; {
+		holder := l.stored.find(seq)
+		if holder == nil || l.cached.find(seq) == nil {
+			return holder
 		}
-		seq = max(seq, c.pending[i].first)
-		chunk := l.stored.find(seq)
-		if chunk == nil || seq >= ahead.end {
-			return nil
-		}
-		if l.cached.find(seq) == nil {
-			return chunk
-		}
-		seq = chunk.end
+		seq, ok = c.pending.next(holder.end)
 	}
+	return nil
 }
 
 func (c *cursor) readAhead() {
@@ -122,40 +125,44 @@ func (c *cursor) readAhead() {
 	}
 }
 
-func (c *cursor) takeTurn() (extent[spill.Ref], bool) {
+func (c *cursor) takeTurn() (extent[chunk], bool) {
 	c.lane.dest.lock()
 	defer c.lane.dest.unlock()
-	if chunk := c.nextToLoad(); chunk != nil {
-		return *chunk, true
+	if wanted := c.nextToLoad(); wanted != nil {
+		return *wanted, true
 	}
 	c.loading = false
 	c.sub.feedIdle() // another cursor may have loaded the chunk
-	return extent[spill.Ref]{}, false
+	return extent[chunk]{}, false
 }
 
-func (c *cursor) finishLoad(chunk extent[spill.Ref], batches extents[*batch], err error) {
+func (c *cursor) finishLoad(read extent[chunk], batches extents[resident], err error) {
 	l, d := c.lane, c.lane.dest
 	d.lock()
 	defer d.unlock()
 	c.loading = false
-	if current := l.stored.find(chunk.first); err != nil && current != nil && current.value == chunk.value {
+	switch {
+	case l.current(read) == nil:
+		releaseAll(batches)
+	case err == nil:
+		l.cache(batches)
+	default:
 		// Nothing is skipped. Consumers get what precedes the chunk, and fail
 		// when it is their turn for it.
-		if len(c.pending) > 0 && c.pending[0].first >= chunk.first && len(c.sub.idle) > 0 {
+		if !c.pending.empty() && c.pending.first() >= read.first && len(c.sub.idle) > 0 {
 			d.engine.log.Error("cannot read messages back", "destination", d.name.String(), "error", err)
 			c.sub.failConsumers(codec.Errorf(codec.CodeStorage, "cannot read messages of %v: %v", d.name, err))
 		}
 		return
 	}
-	l.cache(batches)
 	c.sub.feedIdle()
 	c.readAhead()
 }
 
 // cache takes over the batches of one chunk.
-func (l *lane) cache(batches extents[*batch]) {
-	batches = slices.DeleteFunc(batches, func(e extent[*batch]) bool {
-		if !l.needs(e.span) || l.cached.find(e.first) != nil {
+func (l *lane) cache(batches extents[resident]) {
+	batches = slices.DeleteFunc(batches, func(e extent[resident]) bool {
+		if l.cached.find(e.first) != nil {
 			e.value.release(1)
 			return true
 		}
@@ -168,6 +175,6 @@ func (l *lane) cache(batches extents[*batch]) {
 	i, j := l.cached.search(batches[0].first), l.cached.search(batches[len(batches)-1].first)
 	l.cached = slices.Insert(l.cached, i, batches...)
 	if i < j { // part of the chunk was still cached
-		slices.SortFunc(l.cached[i:j+len(batches)], func(a, b extent[*batch]) int { return cmp.Compare(a.first, b.first) })
+		slices.SortFunc(l.cached[i:j+len(batches)], func(a, b extent[resident]) int { return cmp.Compare(a.first, b.first) })
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tinylib/msgp/msgp"
-
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine/disk"
 	"github.com/spillway-mq/spillway/engine/journal"
@@ -21,26 +19,7 @@ import (
 type manifest struct {
 	generation uint64
 	position   journal.Position
-	lanes      []laneState
-}
-
-type laneState struct {
-	name     codec.Destination
-	priority int
-	end      uint64
-	mark     uint64
-	settled  spanSet
-	stored   extents[spill.Ref]
-}
-
-func (m *manifest) chunks() []spill.Ref {
-	var refs []spill.Ref
-	for _, l := range m.lanes {
-		for _, chunk := range l.stored {
-			refs = append(refs, chunk.value)
-		}
-	}
-	return refs
+	ops        []byte // applied to an empty engine, they give that state
 }
 
 // A manifest file is the magic, then the version, the payload's length and the
@@ -55,31 +34,13 @@ const (
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func (m *manifest) encode() []byte {
-	b := make([]byte, manifestHeaderSize, 4<<10)
+	b := make([]byte, manifestHeaderSize, 128+len(m.ops))
 	b = appendUints(b, m.generation, m.position.Segment, uint64(m.position.Offset), m.position.Index, uint64(m.position.Chain))
-	b = msgp.AppendArrayHeader(b, uint32(len(m.lanes)))
-	for _, l := range m.lanes {
-		b = appendUints(appendLaneKey(b, l.name, l.priority), l.end, l.mark)
-		b = msgp.AppendArrayHeader(b, uint32(len(l.settled)))
-		for _, s := range l.settled {
-			b = appendSpan(b, s.span)
-		}
-		b = msgp.AppendArrayHeader(b, uint32(len(l.stored)))
-		for _, chunk := range l.stored {
-			b = appendUints(appendSpan(b, chunk.span), chunk.value.File, uint64(chunk.value.Offset), uint64(chunk.value.Size))
-		}
-	}
+	b = append(b, m.ops...)
 	payload := b[manifestHeaderSize:]
 	header := binary.BigEndian.AppendUint32(append(b[:0], manifestMagic...), manifestVersion)
 	header = binary.BigEndian.AppendUint32(header, uint32(len(payload)))
 	binary.BigEndian.AppendUint32(header, crc32.Checksum(payload, castagnoli))
-	return b
-}
-
-func appendUints(b []byte, values ...uint64) []byte {
-	for _, v := range values {
-		b = msgp.AppendUint64(b, v)
-	}
 	return b
 }
 
@@ -100,20 +61,7 @@ func decodeManifest(b []byte) (*manifest, error) {
 	in := codec.NewReader(payload[:size])
 	m := &manifest{generation: in.Uint()}
 	m.position = journal.Position{Segment: in.Uint(), Offset: int64(in.Uint()), Index: in.Uint(), Chain: uint32(in.Uint())}
-	for range in.Len() {
-		name, priority, err := readLaneKey(&in)
-		if err != nil {
-			return nil, err
-		}
-		l := laneState{name: name, priority: priority, end: in.Uint(), mark: in.Uint()}
-		for range in.Len() {
-			l.settled = append(l.settled, extent[struct{}]{span: readSpan(&in)})
-		}
-		for range in.Len() {
-			l.stored = append(l.stored, extent[spill.Ref]{readSpan(&in), spill.Ref{File: in.Uint(), Offset: int64(in.Uint()), Size: int64(in.Uint())}})
-		}
-		m.lanes = append(m.lanes, l)
-	}
+	m.ops = in.Rest()
 	return m, in.Err()
 }
 
@@ -126,6 +74,7 @@ type manifestFiles struct {
 	fs         disk.FS
 	generation uint64
 	next       int // the copy to overwrite first: the other is known to be good
+	size       int64
 }
 
 func openManifest(dir disk.FS) (*manifestFiles, *manifest, error) {
@@ -175,6 +124,7 @@ func (f *manifestFiles) write(m *manifest) error {
 
 // writeBoth leaves next at the copy that failed, if one does.
 func (f *manifestFiles) writeBoth(data []byte) error {
+	f.size = int64(len(data))
 	for range manifestNames {
 		if err := overwriteFile(f.fs, manifestNames[f.next], data); err != nil {
 			return err

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/spillway-mq/spillway/engine/spill"
 )
 
 // runPager keeps memory within the budget by moving batches to spill files.
@@ -84,7 +82,7 @@ func (e *Engine) largestFirst() []*destination {
 		bytes int64
 	}
 	var candidates []sized
-	for _, d := range e.destinations() {
+	for d := range e.destinations() {
 		if d.held.Load() > 0 {
 			d.lock()
 			candidates = append(candidates, sized{d, d.resident})
@@ -111,17 +109,17 @@ func (d *destination) evict(force bool) {
 		}
 	}
 	for _, l := range d.lanes {
-		var soon spanSet
+		var soon seqSet
 		for _, c := range l.cursors {
-			if !force && c.sub.ring != nil && len(c.pending) > 0 {
-				merge(&soon, extent[struct{}]{span: c.upcoming()})
+			if !force && c.sub.ring != nil && !c.pending.empty() {
+				soon.add(c.upcoming())
 			}
 		}
-		l.cached = slices.DeleteFunc(l.cached, func(e extent[*batch]) bool {
-			if i := soon.search(e.first); i < len(soon) && soon[i].first < e.end {
+		l.cached = slices.DeleteFunc(l.cached, func(e extent[resident]) bool {
+			if seq, ok := soon.next(e.first); ok && seq < e.end {
 				return false
 			}
-			l.forget(e.value)
+			l.forget(e.value.batch)
 			return true
 		})
 		if len(l.cached) == 0 {
@@ -139,45 +137,37 @@ func (s *store) spillChunk(l *lane, end uint64) (bool, error) {
 	if len(batches) == 0 {
 		return false, nil
 	}
-	ref, err := s.spill.Append(l.durable, encodeChunk(l, batches))
+	written, err := s.writeChunk(l.key, l.durable, batches)
 	if err == nil {
-		s.spilled.Add(ref.Size)
-		l.enterChunk(extent[spill.Ref]{span{batches[0].first, batches[len(batches)-1].end}, ref})
+		s.spilled.Add(written.value.Size)
+		l.enterChunk(written)
 	}
 	releaseAll(batches)
 	return err == nil, err
 }
 
-func (l *lane) retainOldest(end uint64) extents[*batch] {
+func (l *lane) retainOldest(end uint64) extents[resident] {
 	l.dest.lock()
 	defer l.dest.unlock()
-	n, size := 0, 0
-	for ; n < len(l.fresh) && l.fresh[n].first < end; n++ {
-		b := l.fresh[n].value
-		if size += len(b.data) + chunkEntryOverhead; n > 0 && size > chunkSize {
-			break
-		}
-		b.retain(1)
-	}
-	return slices.Clone(l.fresh[:n])
+	return retainAll(firstChunkOf(l.fresh[:l.fresh.search(end)]))
 }
 
-func (l *lane) enterChunk(chunk extent[spill.Ref]) {
+func (l *lane) enterChunk(written extent[chunk]) {
 	d := l.dest
 	d.lock()
 	defer d.unlock()
-	n := l.fresh.search(chunk.end)
+	n := l.fresh.search(written.end)
 	if n == 0 { // all settled while they were being written
-		d.engine.store.spill.Release(chunk.value)
+		d.engine.store.spill.Release(written.value.Ref)
 		return
 	}
 	var cost int64
 	for _, e := range l.fresh[:n] {
 		cost += e.value.cost()
+		written.value.owed += e.value.owed
 	}
 	d.addUnspilled(-cost)
-	d.addStored(chunk.value, 1)
-	l.stored = append(l.stored, chunk)
+	l.addChunk(written)
 	l.cached = append(l.cached, l.fresh[:n]...)
 	l.fresh.cut(0, n)
 }

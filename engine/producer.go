@@ -37,7 +37,7 @@ type Progress struct {
 // NewProducer opens a producer with no credit. wake, which must not block, is
 // called from any goroutine when [Producer.Poll] has news.
 func (e *Engine) NewProducer(to codec.Destination, wake func()) (*Producer, error) {
-	d, err := e.openDestination(to, producerMemory)
+	d, err := e.use(to, producerMemory)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +69,10 @@ func (p *Producer) Publish(e *codec.Envelope, messages []byte, buf *codec.Buffer
 		d.publish(p.lane, b)
 		return nil
 	}
+	b.publish = publishOp{lane: p.lane, batch: b, producer: p}
 	p.journaled = p.published
 	p.uncommitted.Add(b.cost())
-	engine.store.append(record{kind: recordPublish, lane: p.lane, batch: b, producer: p})
+	engine.store.append(record{op: &b.publish})
 	return nil
 }
 
@@ -117,4 +118,5 @@ func (p *Producer) Close() {
 	d.lock()
 	defer d.unlock()
 	d.producers--
+	d.release()
 }

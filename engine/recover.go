@@ -21,23 +21,20 @@ func (e *Engine) openStore(cfg Config) error {
 		stop:      make(chan struct{}),
 	}
 	e.store = s
-	free, err := s.fs.Free()
-	if err != nil {
-		return err
-	}
-	space := min(free, cmp.Or(cfg.DiskLimit, free))
-	s.fileSize = cmp.Or(cfg.fileSize, min(max(space/32, minFileSize), maxFileSize))
-
+	wakeKeeper := func() { signal(s.chores) }
 	var m *manifest
+	var err error
 	if s.manifest, m, err = openManifest(s.fs); err != nil {
 		return err
 	}
-	wakeKeeper := func() { signal(s.chores) }
-	if s.spill, err = spill.Open(s.fs, s.fileSize, m.chunks(), wakeKeeper); err != nil {
+	if s.spill, err = spill.Open(s.fs, wakeKeeper); err != nil {
 		return err
 	}
-	for i := range m.lanes {
-		e.restoreLane(&m.lanes[i])
+	if err := e.applyStored(m.ops, nil); err != nil {
+		return &disk.DamageError{Path: s.fs.Path(manifestNames[0]), Reason: err.Error()}
+	}
+	if err := cmp.Or(s.spill.Reclaim(), s.findReserve(), s.chooseFileSize(cfg)); err != nil {
+		return err
 	}
 	s.journal, err = journal.Open(s.fs, m.position, journal.Options[record]{
 		SegmentSize: s.fileSize,
@@ -58,26 +55,23 @@ func (e *Engine) openStore(cfg Config) error {
 	return nil
 }
 
-func (e *Engine) restoreLane(state *laneState) {
-	l := e.destination(state.name).lane(state.priority, true)
-	queue := l.cursors[0]
-	l.end, l.stored = state.end, state.stored
-	queue.settled, queue.mark = state.settled, state.mark
-	for _, chunk := range l.stored {
-		l.dest.addStored(chunk.value, 1)
-	}
-	l.raiseFloor()
+func (s *store) chooseFileSize(cfg Config) error {
+	free, err := s.fs.Free()
+	space := min(free, 1<<56) + s.spill.Size() + s.reserved.Load()
+	space = min(space, cmp.Or(cfg.DiskLimit, space))
+	s.fileSize = cmp.Or(cfg.fileSize, min(max(space/32, minFileSize), maxFileSize))
+	s.spill.FileSize = s.fileSize
+	return err
 }
 
 func (s *store) replay(data []byte) error {
-	r, err := s.engine.parseRecord(data)
+	encoded, bodies, err := splitRecord(data)
+	if err == nil {
+		err = s.engine.applyStored(encoded, bodies)
+	}
 	if err != nil {
 		return fmt.Errorf("a journal record cannot be read: %w", err)
 	}
-	if r.batch != nil {
-		r.lane.dest.addUnspilled(r.batch.cost())
-	}
-	r.apply()
 	// With no space to spill, recovery goes on in memory: the journal is short.
 	if s.engine.budget.tight() && s.spillErr.get() == nil {
 		s.report(&s.spillErr, "spill", s.relieve(0))
@@ -87,12 +81,14 @@ func (s *store) replay(data []byte) error {
 
 // resume turns the recovered state into queues that are ready to dispatch.
 func (s *store) resume() error {
-	for _, d := range s.engine.destinations() {
-		d.published, d.acked, d.subs[0].backlog = 0, 0, 0
+	for d := range s.engine.destinations() {
+		d.published, d.acked = 0, 0
 		for _, l := range d.lanes {
-			l.cursors[0].resume()
-			for _, chunk := range l.stored {
-				if err := s.spill.Verify(chunk.value); err != nil {
+			for _, c := range l.cursors {
+				c.resume()
+			}
+			for _, stored := range l.stored {
+				if err := s.spill.Verify(stored.value.Ref); err != nil {
 					return fmt.Errorf("messages of %v: %w", d.name, err)
 				}
 			}
@@ -107,17 +103,15 @@ func (s *store) resume() error {
 	return nil
 }
 
-// firstMissing finds a pending message that no chunk or batch holds.
+// firstMissing finds a message that is owed, and that no chunk or batch holds.
 func (l *lane) firstMissing() (uint64, bool) {
-	for _, pending := range l.cursors[0].pending {
-		for seq := pending.first; seq < pending.end; {
-			if chunk := l.stored.find(seq); chunk != nil {
-				seq = chunk.end
-			} else if b := l.fresh.find(seq); b != nil {
-				seq = b.end
-			} else {
+	for _, c := range l.cursors {
+		for seq, ok := c.owed.next(0); ok; {
+			end, owed := l.holder(seq)
+			if owed == nil {
 				return seq, true
 			}
+			seq, ok = c.owed.next(end)
 		}
 	}
 	return 0, false

@@ -158,7 +158,11 @@ func (s *simulation) act() {
 		s.senders = slices.Delete(s.senders, i, i+1)
 	case n < 53:
 		s.fs.SetCapacity(s.fs.Used() + s.rng.Int64N(20*s.cfg.fileSize))
-	case n < 58:
+	case n < 55:
+		s.purge(pick(s.rng, simulatedDestinations[:2]))
+	case n < 56:
+		s.delete(pick(s.rng, simulatedDestinations[:2]))
+	case n < 60:
 		s.fs.SetCapacity(disktest.Unlimited)
 	case n < 64:
 		s.sync()
@@ -273,6 +277,36 @@ func (s *simulation) ack(r *simReceiver, i, j int) {
 	}
 	r.ack(r.unacked[i:j]...)
 	r.unacked = slices.Delete(r.unacked, i, j)
+}
+
+// purge drops what the engine has committed, which is at least what it has confirmed.
+func (s *simulation) purge(name codec.Destination) {
+	if _, err := s.engine.Purge(name); err != nil {
+		return
+	}
+	for _, f := range s.fates {
+		if f.to == name && !f.held && !f.gone {
+			if f.confirmed && !f.mayBeGone {
+				s.settling = append(s.settling, f)
+			}
+			f.mayBeGone = true
+		}
+	}
+}
+
+func (s *simulation) delete(name codec.Destination) {
+	if s.rng.IntN(2) == 0 {
+		s.closeLinks()
+	}
+	if s.engine.Delete(name) != nil {
+		return
+	}
+	for _, f := range s.fates {
+		if f.to == name && !f.gone {
+			f.mayBeGone = true
+			s.settling = append(s.settling, f)
+		}
+	}
 }
 
 func (s *simulation) sync() {

@@ -10,6 +10,11 @@ type span struct{ first, end uint64 }
 
 func (s span) len() uint64 { return s.end - s.first }
 
+// clip returns the part of s within another span, which it must overlap.
+func (s span) clip(within span) span {
+	return span{max(s.first, within.first), min(s.end, within.end)}
+}
+
 // extent is a span and what is known of it.
 type extent[T any] struct {
 	span
@@ -42,7 +47,7 @@ func (es *extents[T]) cut(i, j int) {
 	case i == j:
 	case j-i == len(list) && cap(list) > 64:
 		*es = nil // a drained backlog gives its memory back
-	case i < len(list)-j:
+	case i < len(list)-j && len(list) > 16: // a short list keeps its capacity
 		copy(list[j-i:], list[:i])
 		clear(list[:j-i])
 		*es = list[j-i:]
@@ -51,18 +56,18 @@ func (es *extents[T]) cut(i, j int) {
 	}
 }
 
-// dropWithin removes the extents that lie wholly in s, and passes each to dropped.
-func (es *extents[T]) dropWithin(s span, dropped func(T)) {
+// dropWithin removes the extents that overlap s and for which drop returns true.
+func (es *extents[T]) dropWithin(s span, drop func(extent[T]) bool) {
 	list := *es
-	i := list.search(s.first)
-	if i < len(list) && list[i].first < s.first {
-		i++
+	kept := list.search(s.first)
+	j := kept
+	for ; j < len(list) && list[j].first < s.end; j++ {
+		if !drop(list[j]) {
+			list[kept] = list[j]
+			kept++
+		}
 	}
-	j := i
-	for ; j < len(list) && list[j].end <= s.end; j++ {
-		dropped(list[j].value)
-	}
-	es.cut(i, j)
+	es.cut(kept, j)
 }
 
 // remove takes the numbers of s out of es, splitting an extent if need be, and
@@ -72,7 +77,7 @@ func (es *extents[T]) remove(s span, removed func(span, T)) {
 	i := list.search(s.first)
 	j := i
 	for ; j < len(list) && list[j].first < s.end; j++ {
-		removed(span{max(list[j].first, s.first), min(list[j].end, s.end)}, list[j].value)
+		removed(list[j].clip(s), list[j].value)
 	}
 	if i == j {
 		return
@@ -94,42 +99,42 @@ func (es *extents[T]) remove(s span, removed func(span, T)) {
 	es.cut(i, j)
 }
 
-// merge adds e to es, joins it with the extents of equal value that it touches
-// or overlaps, and returns the joined span. It must not overlap any other.
-func merge[T comparable](es *extents[T], e extent[T]) span {
+// merge adds e, which must overlap nothing, and joins it with neighbours of
+// equal value.
+func merge[T comparable](es *extents[T], e extent[T]) {
 	list := *es
 	i := list.search(e.first)
-	if i > 0 && list[i-1].end == e.first && list[i-1].value == e.value {
-		i--
-	}
-	j := i
-	for ; j < len(list) && list[j].first <= e.end && list[j].value == e.value; j++ {
-		e.span = span{min(e.first, list[j].first), max(e.end, list[j].end)}
-	}
-	if i == j {
+	joinsBefore := i > 0 && list[i-1].end == e.first && list[i-1].value == e.value
+	joinsAfter := i < len(list) && list[i].first == e.end && list[i].value == e.value
+	switch {
+	case joinsBefore && joinsAfter:
+		list[i-1].end = list[i].end
+		es.cut(i, i+1)
+	case joinsBefore:
+		list[i-1].end = e.end
+	case joinsAfter:
+		list[i].first = e.first
+	default:
 		*es = slices.Insert(list, i, e)
-	} else {
-		list[i] = e
-		es.cut(i+1, j)
 	}
-	return e.span
 }
 
-// spanSet is a set of numbers.
-type spanSet = extents[struct{}]
+// assign gives the numbers of s a value. The zero value is not stored.
+func assign[T comparable](es *extents[T], s span, value T) {
+	es.remove(s, func(span, T) {})
+	if value != *new(T) {
+		merge(es, extent[T]{s, value})
+	}
+}
 
-// gaps returns the numbers below end that es lacks.
-func (es extents[T]) gaps(end uint64) []span {
-	var gaps []span
-	var next uint64
-	for _, e := range es {
-		if next < min(e.first, end) {
-			gaps = append(gaps, span{next, min(e.first, end)})
-		}
-		next = e.end
+// at returns the value of n, and the end of the numbers that share it.
+func (es extents[T]) at(n uint64) (value T, end uint64) {
+	switch i := es.search(n); {
+	case i == len(es):
+		return value, everything.end
+	case es[i].first > n:
+		return value, es[i].first
+	default:
+		return es[i].value, es[i].end
 	}
-	if next < end {
-		gaps = append(gaps, span{next, end})
-	}
-	return gaps
 }

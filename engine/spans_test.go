@@ -42,29 +42,63 @@ func TestExtentsMatchAMap(t *testing.T) {
 			if !maps.Equal(got, model) {
 				t.Fatalf("seed %d: got %v, want %v", seed, got, model)
 			}
-			for _, gap := range list.gaps(universe) {
-				for n := gap.first; n < gap.end; n++ {
-					if _, ok := got[n]; ok {
-						t.Fatalf("seed %d: %d is in a gap of %v", seed, n, list)
+		}
+	}
+}
+
+func TestSeqSetMatchesAMap(t *testing.T) {
+	const universe = 700
+	for seed := range uint64(200) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		anySpan := func() span {
+			first := rng.Uint64N(universe)
+			return span{first, min(first+rng.Uint64N(2<<rng.IntN(9)), universe)}
+		}
+		var set seqSet
+		var model [universe + 1]bool
+		for range 40 {
+			var other seqSet
+			var changed, want int64
+			within, adding := anySpan(), rng.IntN(2) == 0
+			for range rng.IntN(20) {
+				s := anySpan()
+				other.add(s)
+				for n := max(s.first, within.first); n < min(s.end, within.end); n++ {
+					if model[n] != adding {
+						model[n] = adding
+						want++
 					}
-					got[n] = 0
 				}
 			}
-			for n := range uint64(universe) {
-				if _, ok := got[n]; !ok {
-					t.Fatalf("seed %d: %d is neither in %v nor in a gap", seed, n, list)
+			if adding {
+				changed = set.addAll(&other, within)
+			} else {
+				changed = set.removeAll(&other, within)
+			}
+			var got [universe + 1]bool
+			var count, end uint64
+			for run := range set.runs(everything) {
+				if run.first > 0 && model[run.first-1] || model[run.end] || count == 0 && set.first() != run.first {
+					t.Fatalf("seed %d: %v is not a whole run", seed, run)
 				}
+				for n := run.first; n < run.end; n++ {
+					got[n] = true
+				}
+				count, end = count+run.len(), run.end
+			}
+			if got != model || changed != want || set.count(everything) != int64(count) || set.end() != end {
+				t.Fatalf("seed %d: changed %d of %d, leaving %v", seed, changed, want, set)
 			}
 		}
 	}
 }
 
-func TestMergeJoinsOverlaps(t *testing.T) {
-	var set spanSet
-	for _, s := range []span{{2, 4}, {6, 8}, {10, 12}, {20, 21}} {
-		merge(&set, extent[struct{}]{span: s})
+func TestALongRunTakesThreeEntries(t *testing.T) {
+	var set seqSet
+	for n := uint64(5); n < 10_000; n++ {
+		set.add(span{n, n + 1})
 	}
-	if got := merge(&set, extent[struct{}]{span: span{3, 10}}); got != (span{2, 12}) || len(set) != 2 {
-		t.Fatalf("joined %v, leaving %v", got, set)
+	if len(set.words) != 3 {
+		t.Fatalf("it takes %d", len(set.words))
 	}
 }

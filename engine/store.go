@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine/disk"
 	"github.com/spillway-mq/spillway/engine/journal"
 	"github.com/spillway-mq/spillway/engine/spill"
@@ -36,12 +35,15 @@ type store struct {
 	volume      atomic.Int64 // what our files and the free space add up to
 	uncommitted atomic.Int64 // records
 	spilled     atomic.Int64
+	reserved    atomic.Int64 // the size of the reserve file
 	spillErr    fault
 	keeperErr   fault
 
 	spilling sync.Mutex // held while a chunk is chosen, written and entered
 	loader   loader
-	moved    []spill.Ref // chunks that were copied, but that the manifest still names
+	changed  []*destination // since the last checkpoint; the apply lock guards it
+	moved    []spill.Ref    // chunks that were copied, but that the manifest still names
+	copied   int64          // the size of their copies
 
 	chores  chan struct{} // wakes the keeper
 	stop    chan struct{}
@@ -66,6 +68,7 @@ func (s *store) report(f *fault, job string, err error) {
 		}
 	} else if f.err.Swap(&err) == nil {
 		s.engine.log.Error("storage failed; producers are held back until it works again", "job", job, "error", err)
+		signal(s.chores)
 	}
 }
 
@@ -85,42 +88,6 @@ func (s *store) close() error {
 		}
 	}
 	return errors.Join(err, s.spill.Close())
-}
-
-// append hands r to the journal. It does not block.
-func (s *store) append(r record) {
-	var head [codec.MaxNameSize + 2*codec.MaxBatchHeaderSize]byte
-	var body []byte
-	if r.batch != nil {
-		body = r.batch.data
-	}
-	s.uncommitted.Add(1)
-	if err := s.journal.Append(r.appendHead(head[:0]), body, r); err != nil {
-		s.commit([]record{r}, err)
-	}
-}
-
-// commit applies records that are on disk, and tells whoever waits for them.
-// After an error, which comes only when closing, nobody gets a confirm.
-func (s *store) commit(records []record, err error) {
-	for i := range records {
-		r := &records[i]
-		switch {
-		case err != nil:
-		case r.kind == recordPublish:
-			end, cost := r.batch.First.Seq+uint64(r.batch.Count), r.batch.cost()
-			r.apply() // the batch may be recycled from here on
-			r.producer.commit(end, cost)
-		default:
-			r.apply()
-		}
-		if r.done != nil {
-			r.done(err)
-		}
-	}
-	if err == nil {
-		s.uncommitted.Add(-int64(len(records)))
-	}
 }
 
 func (s *store) failure() error {
@@ -148,7 +115,7 @@ func (s *store) room() (int64, shortage) {
 		return 0, journalBehind
 	}
 	// A promised byte may need the journal and a spill file at once.
-	taken := s.spill.Size() + s.engine.unspilled.Load() + 2*s.engine.budget.promised.Load()
+	taken := s.spill.Size() + s.reserved.Load() + s.engine.unspilled.Load() + 2*s.engine.budget.promised.Load()
 	return s.capacity() - taken - max(stats.DiskBytes-journalSegments*s.fileSize, 0), diskFull
 }
 
@@ -163,7 +130,7 @@ func (s *store) measureVolume() error {
 	free, err := s.fs.Free()
 	if err == nil {
 		free = min(free, 1<<56) // some file systems claim to be endless
-		s.volume.Store(free + s.spill.Size() + s.journal.Stats().DiskBytes)
+		s.volume.Store(free + s.spill.Size() + s.reserved.Load() + s.journal.Stats().DiskBytes)
 	}
 	return err
 }

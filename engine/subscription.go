@@ -41,23 +41,18 @@ type subscription struct {
 	share   atomic.Int64 // the most that a consumer takes in one turn
 }
 
-// follow gives s a cursor, the i-th, at the end of l.
+// follow gives s a cursor, the i-th, that is owed what l gets from now on.
 func (s *subscription) follow(l *lane, i int) {
 	c := &cursor{sub: s, lane: l}
-	if l.end > 0 {
-		c.settled = spanSet{{span: span{0, l.end}}}
-	}
 	s.cursors = slices.Insert(s.cursors, i, c)
 	l.cursors = append(l.cursors, c)
-	if l.floor == l.end {
-		l.atFloor++
-	}
 }
 
 // add offers messages that have just been appended to c's lane.
 func (s *subscription) add(c *cursor, messages span) {
 	wasBehind := s.behind
-	c.offer(messages, 0)
+	c.owed.add(messages)
+	c.offer(messages)
 	s.backlog += int64(messages.len())
 	if s.ring == nil {
 		return
@@ -134,7 +129,7 @@ func (s *subscription) fill() (full bool) {
 	priority := 0
 	for _, c := range s.cursors {
 		c.advanceMark()
-		if len(c.pending) > 0 && c.lane.priority >= priority {
+		if !c.pending.empty() && c.lane.priority >= priority {
 			s.behind, priority = true, c.lane.priority
 			c.readAhead()
 		}
@@ -144,13 +139,13 @@ func (s *subscription) fill() (full bool) {
 
 // next picks the cursor to deliver from: of the highest priority that has
 // anything pending, the one with the oldest batch at hand.
-func (s *subscription) next() (best *cursor, bestHead *extent[*batch]) {
+func (s *subscription) next() (best *cursor, bestHead *extent[resident]) {
 	priority := 0
 	for _, c := range s.cursors {
 		if c.lane.priority < priority {
 			break
 		}
-		if len(c.pending) == 0 {
+		if c.pending.empty() {
 			continue
 		}
 		priority = c.lane.priority
@@ -161,23 +156,19 @@ func (s *subscription) next() (best *cursor, bestHead *extent[*batch]) {
 	return best, bestHead
 }
 
-func (s *subscription) push(c *cursor, head *extent[*batch]) bool {
-	p := &c.pending[0]
-	messages := span{p.first, min(p.end, head.end)}
-	if c.lane.durable {
-		messages.end = min(messages.end, c.allowed)
-	}
-	n, b := int(messages.len()), head.value
+func (s *subscription) push(c *cursor, head *extent[resident]) bool {
+	first := c.pending.first()
+	deliveries, end := c.deliveriesOf(first)
+	messages := span{first, c.pending.runEnd(first, min(end, head.end, c.deliverable()))}
+	n, b := int(messages.len()), head.value.batch
 	b.retain(n)
-	if !s.ring.PushRun(run{b, c, p.first, int32(p.first - head.first), int32(p.value)}, n) {
+	if !s.ring.PushRun(run{b, c, first, int32(first - head.first), deliveries}, n) {
 		b.release(n)
 		return false
 	}
 	s.ringPriority = min(s.ringPriority, c.lane.priority)
 	c.offered = max(c.offered, messages.end)
-	if p.first = messages.end; p.first == p.end {
-		c.pending.cut(0, 1)
-	}
+	c.pending.remove(messages)
 	return true
 }
 
@@ -190,7 +181,7 @@ func (s *subscription) rewind() {
 	var runs [ringSlots]ringbuf.Run[run]
 	for _, r := range s.ring.Drain(runs[:0]) {
 		first := r.Value.seq + uint64(r.Offset)
-		r.Value.cursor.offer(span{first, first + uint64(r.Count)}, int(r.Value.deliveries))
+		r.Value.cursor.offer(span{first, first + uint64(r.Count)})
 		r.Value.batch.release(r.Count)
 	}
 	s.ringPriority = codec.MaxPriority
@@ -229,10 +220,4 @@ func (s *subscription) failConsumers(err *codec.Error) {
 		c.err.CompareAndSwap(nil, err)
 	}
 	s.dest.toWake = append(s.dest.toWake, s.consumers...)
-}
-
-func (s *subscription) settle(c *cursor, messages span) {
-	s.backlog -= int64(messages.len())
-	s.dest.acked += int64(messages.len())
-	c.lane.settle(c, messages)
 }

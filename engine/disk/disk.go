@@ -41,6 +41,9 @@ type File interface {
 	// written since the last Sync may stay readable and yet never reach the
 	// disk, even if a later Sync succeeds.
 	Sync() error
+	// Allocate makes the file take at least size bytes of the volume, without
+	// writing them.
+	Allocate(size int64) error
 	// Size returns the file's length.
 	Size() (int64, error)
 }

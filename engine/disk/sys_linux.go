@@ -15,3 +15,10 @@ func (f file) Sync() error {
 }
 
 func available(stat *unix.Statfs_t) int64 { return int64(stat.Bavail * uint64(stat.Frsize)) }
+
+func (f file) Allocate(size int64) error {
+	if err := uninterrupted(func() error { return unix.Fallocate(int(f.Fd()), 0, 0, size) }); err != nil {
+		return &fs.PathError{Op: "allocate", Path: f.Name(), Err: err}
+	}
+	return nil
+}

@@ -62,7 +62,7 @@ func (s *Store) Append(durable bool, parts [][]byte) (Ref, error) {
 func (s *Store) fileForAppend(durable bool) (*file, error) {
 	s.mu.Lock()
 	f := s.current[durable]
-	if f != nil && f.size < s.fileSize {
+	if f != nil && f.size < s.FileSize {
 		s.mu.Unlock()
 		return f, nil
 	}
@@ -136,12 +136,12 @@ func (s *Store) syncFile(f *file) error {
 	return nil
 }
 
-// Tainted reports whether ref is in a file whose sync has failed. Such a chunk
+// Tainted reports whether a sync of the file has failed. Each of its chunks
 // must be copied before anything relies on it.
-func (s *Store) Tainted(ref Ref) bool {
+func (s *Store) Tainted(file uint64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f := s.files[ref.File]
+	f := s.files[file]
 	return f != nil && f.tainted
 }
 

@@ -50,10 +50,12 @@ type file struct {
 // Store is the set of spill files in one directory. It is safe for concurrent
 // use, but Sync and Reclaim must not run at the same time.
 type Store struct {
-	fs       disk.FS
-	fileSize int64
-	emptied  func()
-	size     atomic.Int64
+	// FileSize is what a file grows to. Set it before the first Append.
+	FileSize int64
+
+	fs      disk.FS
+	emptied func()
+	size    atomic.Int64
 
 	appending sync.Mutex // held across a write, and before mu
 	mu        sync.Mutex // never held across disk access
@@ -81,30 +83,19 @@ func fileName(number uint64, durable bool) string {
 	return fmt.Sprintf("%s%016x", overflowPrefix, number)
 }
 
-// Open adopts the files that hold the durable chunks in live, and removes the
-// others. Files grow to about fileSize. emptied, which must not block, is
+// Open finds the durable files, and removes the others. The caller then
+// retains the chunks that it still needs. emptied, which must not block, is
 // called when there is work for [Store.Reclaim].
-func Open(fs disk.FS, fileSize int64, live []Ref, emptied func()) (*Store, error) {
-	s := &Store{fs: fs, fileSize: fileSize, emptied: emptied, files: map[uint64]*file{}, current: map[bool]*file{}}
-	for _, ref := range live {
-		f := s.files[ref.File]
-		if f == nil {
-			f = &file{number: ref.File, durable: true, listed: true, missing: true}
-			s.files[ref.File] = f
-		}
-		f.live += ref.Size
-		s.last = max(s.last, ref.File)
-	}
+func Open(fs disk.FS, emptied func()) (*Store, error) {
+	s := &Store{fs: fs, emptied: emptied, files: map[uint64]*file{}, current: map[bool]*file{}}
 	names, err := fs.List()
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range names {
-		number, durable := parseName(name, durablePrefix)
-		_, overflow := parseName(name, overflowPrefix)
-		if f := s.files[number]; durable && f != nil {
-			err = s.adopt(f)
-		} else if durable || overflow {
+		if number, durable := parseName(name, durablePrefix); durable {
+			err = s.adopt(number)
+		} else if _, overflow := parseName(name, overflowPrefix); overflow {
 			err = fs.Remove(name)
 		}
 		if err != nil {
@@ -114,18 +105,33 @@ func Open(fs disk.FS, fileSize int64, live []Ref, emptied func()) (*Store, error
 	return s, nil
 }
 
-func (s *Store) adopt(f *file) error {
-	handle, err := s.fs.Open(fileName(f.number, true))
+func (s *Store) adopt(number uint64) error {
+	handle, err := s.fs.Open(fileName(number, true))
 	if err != nil {
 		return err
 	}
 	defer handle.Close()
-	if f.size, err = handle.Size(); err != nil {
+	size, err := handle.Size()
+	if err != nil {
 		return err
 	}
-	f.synced, f.missing = f.size, false
-	s.size.Add(f.size)
+	s.files[number] = &file{number: number, durable: true, listed: true, size: size, synced: size}
+	s.last = max(s.last, number)
+	s.size.Add(size)
 	return nil
+}
+
+// Retain keeps a chunk until one more call to [Store.Release].
+func (s *Store) Retain(ref Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.files[ref.File]
+	if f == nil {
+		f = &file{number: ref.File, durable: true, listed: true, missing: true}
+		s.files[ref.File] = f
+		s.last = max(s.last, ref.File)
+	}
+	f.live += ref.Size
 }
 
 // Verify returns a [disk.DamageError] if ref is not within a file. A file that
@@ -257,7 +263,7 @@ func (s *Store) Survey() map[uint64]bool {
 		}
 		f.liveAtSurvey = f.live
 	}
-	if waste > 2*s.fileSize {
+	if waste > 2*s.FileSize {
 		for _, number := range sparse {
 			doomed[number] = true
 		}

@@ -27,9 +27,15 @@ func (s *session) request(f codec.Frame) error {
 			l.close(req.Seen)
 			delete(s.links, req.Link)
 		}
-		return s.awaitSync(req.ID)
+		return s.awaitSync(reply)
 	case codec.OpSync:
-		return s.awaitSync(req.ID)
+		return s.awaitSync(reply)
+	case codec.OpPurge, codec.OpDelete:
+		err := s.manage(&req, reply)
+		if err == nil {
+			return s.awaitSync(reply)
+		}
+		reply.Error = codec.AsError(err)
 	case codec.OpDestinations:
 		reply.Destinations, reply.Next = s.conn.Engine().Destinations(req.After, destinationsPerPage)
 	case codec.OpStats:
@@ -41,6 +47,18 @@ func (s *session) request(f codec.Frame) error {
 	}
 	s.write(reply)
 	return s.conn.CheckUnread()
+}
+
+func (s *session) manage(req *codec.Request, reply *codec.Reply) error {
+	destination, err := codec.ParseDestination(req.Destination)
+	switch {
+	case err != nil:
+	case req.Op == codec.OpPurge:
+		reply.Count, err = s.conn.Engine().Purge(destination)
+	default:
+		err = s.conn.Engine().Delete(destination)
+	}
+	return err
 }
 
 func (s *session) openLink(req *codec.Request, reply *codec.Reply) error {
@@ -68,16 +86,16 @@ func (s *session) openLink(req *codec.Request, reply *codec.Reply) error {
 // syncs holds the requests that wait for the journal. One engine sync at a
 // time covers all that had arrived when it began.
 type syncs struct {
-	waiting []uint64
+	waiting []*codec.Reply
 	covered int
 	outcome atomic.Pointer[error]
 }
 
-func (s *session) awaitSync(id uint64) error {
+func (s *session) awaitSync(reply *codec.Reply) error {
 	if len(s.syncs.waiting) >= maxWaitingSyncs {
 		return codec.Errorf(codec.CodeLimit, "more than %d requests are waiting for the disk", maxWaitingSyncs)
 	}
-	s.syncs.waiting = append(s.syncs.waiting, id)
+	s.syncs.waiting = append(s.syncs.waiting, reply)
 	return nil
 }
 
@@ -101,8 +119,7 @@ func (s *session) answerSyncs() {
 // answer replies to the first n waiting requests.
 func (s *session) answer(n int, outcome error) {
 	y := &s.syncs
-	for _, id := range y.waiting[:n] {
-		reply := &codec.Reply{ID: id}
+	for _, reply := range y.waiting[:n] {
 		if outcome != nil {
 			reply.Error = codec.Errorf(codec.CodeStorage, "%v", outcome)
 		}

@@ -74,6 +74,21 @@ func (f *file) Sync() error {
 	})
 }
 
+func (f *file) Allocate(size int64) error {
+	return f.do(Op{Kind: OpAllocate}, func(fault error) error {
+		growth := size - f.node.size()
+		switch {
+		case fault != nil || growth <= 0:
+			return fault
+		case growth > f.fs.free():
+			return syscall.ENOSPC
+		}
+		f.node.resize(size)
+		f.fs.used += growth
+		return nil
+	})
+}
+
 func (f *file) Size() (size int64, err error) {
 	err = f.do(Op{Kind: OpSize}, func(fault error) error {
 		if fault == nil {

@@ -10,18 +10,19 @@ type Kind string
 
 // The operations that a [Hook] sees.
 const (
-	OpCreate  Kind = "create"
-	OpOpen    Kind = "open"
-	OpRename  Kind = "rename"
-	OpRemove  Kind = "remove"
-	OpList    Kind = "list"
-	OpSyncDir Kind = "sync directory"
-	OpFree    Kind = "statfs"
-	OpRead    Kind = "read"
-	OpWrite   Kind = "write"
-	OpSync    Kind = "sync"
-	OpSize    Kind = "stat"
-	OpClose   Kind = "close"
+	OpCreate   Kind = "create"
+	OpOpen     Kind = "open"
+	OpRename   Kind = "rename"
+	OpRemove   Kind = "remove"
+	OpList     Kind = "list"
+	OpSyncDir  Kind = "sync directory"
+	OpFree     Kind = "statfs"
+	OpRead     Kind = "read"
+	OpWrite    Kind = "write"
+	OpSync     Kind = "sync"
+	OpSize     Kind = "stat"
+	OpAllocate Kind = "allocate"
+	OpClose    Kind = "close"
 )
 
 // Op describes an operation that is about to happen.

@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/engine/spill"
+)
+
+// opWriter encodes operations. Each is its kind and then a bin that holds its
+// fields as msgpack values, so a later format can add fields at the end.
+type opWriter struct {
+	b      []byte
+	bodies [][]byte // borrowed; they follow the operations
+	start  int      // of the open operation's fields
+}
+
+func (w *opWriter) begin(kind opKind) *opWriter {
+	const bin32 = 0xc6
+	w.b = append(msgp.AppendUint8(w.b, uint8(kind)), bin32, 0, 0, 0, 0)
+	w.start = len(w.b)
+	return w
+}
+
+func (w *opWriter) end() { binary.BigEndian.PutUint32(w.b[w.start-4:], uint32(len(w.b)-w.start)) }
+
+func (w *opWriter) key(encoded []byte) *opWriter {
+	w.b = append(w.b, encoded...)
+	return w
+}
+
+func (w *opWriter) uints(values ...uint64) *opWriter {
+	w.b = appendUints(w.b, values...)
+	return w
+}
+
+// cursor writes the lane's key and the subscription's name. A queue's has none.
+func (w *opWriter) cursor(c *cursor) *opWriter {
+	w.b = msgp.AppendBytes(append(w.b, c.lane.key...), nil)
+	return w
+}
+
+func (w *opWriter) set(s *seqSet) *opWriter {
+	w.b = msgp.AppendArrayHeader(w.b, uint32(len(s.words)))
+	var previous uint64
+	for _, p := range s.words {
+		w.uints(p.first-previous, p.len(), p.value)
+		previous = p.end
+	}
+	return w
+}
+
+func (w *opWriter) body(messages []byte) *opWriter {
+	w.bodies = append(w.bodies, messages)
+	return w.uints(uint64(len(messages)))
+}
+
+// chunks writes a whole [chunksOp].
+func (w *opWriter) chunks(laneKey []byte, chunks extents[chunk]) {
+	w.begin(opChunks).key(laneKey)
+	w.b = msgp.AppendArrayHeader(w.b, uint32(len(chunks)))
+	for _, c := range chunks {
+		w.b = appendChunkSummary(w.b, c)
+	}
+	w.end()
+}
+
+func appendUints(b []byte, values ...uint64) []byte {
+	for _, v := range values {
+		b = msgp.AppendUint64(b, v)
+	}
+	return b
+}
+
+func appendDestination(b []byte, name codec.Destination) []byte {
+	return msgp.AppendBytes(msgp.AppendUint8(b, uint8(name.Kind)), []byte(name.Name))
+}
+
+// appendLaneKey appends what names a lane in operations and chunks.
+func appendLaneKey(b []byte, name codec.Destination, priority int) []byte {
+	return msgp.AppendUint8(appendDestination(b, name), uint8(priority))
+}
+
+const chunkSummaryFields = 6
+
+func appendChunkSummary(b []byte, c extent[chunk]) []byte {
+	return appendUints(msgp.AppendArrayHeader(b, chunkSummaryFields),
+		c.first, c.len(), c.value.File, uint64(c.value.Offset), uint64(c.value.Size), uint64(c.value.count))
+}
+
+// readChunkSummary takes absent fields for 0.
+func readChunkSummary(in *codec.Reader) extent[chunk] {
+	var f [chunkSummaryFields]uint64
+	for i := range in.Len() {
+		if v := in.Uint(); i < len(f) {
+			f[i] = v
+		}
+	}
+	return extent[chunk]{span{f[0], f[0] + f[1]}, chunk{Ref: spill.Ref{File: f[2], Offset: int64(f[3]), Size: int64(f[4])}, count: int64(f[5])}}
+}
+
+// applyStored reads and applies operations, and copies what it keeps of bodies.
+func (e *Engine) applyStored(encoded, bodies []byte) error {
+	r := &opReader{engine: e, bodies: bodies}
+	for list := codec.NewReader(encoded); len(list.Rest()) > 0; {
+		kind, fields := opKind(list.Uint()), list.Bytes()
+		if err := list.Err(); err != nil {
+			return err
+		}
+		r.Reader = codec.NewReader(fields)
+		o, err := readOp(kind, r)
+		if err = cmp.Or(r.err(), err); err != nil {
+			return fmt.Errorf("operation of kind %d: %w", kind, err)
+		}
+		o.apply()
+	}
+	return nil
+}
+
+// opReader reads the fields of one operation, and finds or makes what they
+// name. After a failure it returns zero values.
+type opReader struct {
+	codec.Reader
+	engine  *Engine
+	bodies  []byte
+	failure error
+}
+
+func (r *opReader) err() error { return cmp.Or(r.Err(), r.failure) }
+
+func (r *opReader) fail(err error) { r.failure = cmp.Or(r.failure, err) }
+
+func (r *opReader) destination() *destination {
+	name := codec.Destination{Kind: codec.DestinationKind(r.Uint()), Name: string(r.Bytes())}
+	if r.fail(name.Validate()); r.err() != nil {
+		return nil
+	}
+	return r.engine.destination(name)
+}
+
+func (r *opReader) lane() *lane {
+	d, priority := r.destination(), r.Uint()
+	if priority > codec.MaxPriority {
+		r.fail(fmt.Errorf("there is no priority %d", priority))
+	}
+	if r.err() != nil {
+		return nil
+	}
+	return d.lane(int(priority), true)
+}
+
+func (r *opReader) cursor() *cursor {
+	l, name := r.lane(), r.Bytes()
+	if r.err() == nil && (len(name) > 0 || len(l.cursors) == 0) {
+		r.fail(fmt.Errorf("%v has no subscription %q", l.dest.name, name))
+	}
+	if r.err() != nil {
+		return nil
+	}
+	return l.cursors[0]
+}
+
+func (r *opReader) set() (s seqSet) {
+	var previous uint64
+	for range r.Len() {
+		first := previous + r.Uint()
+		p := piece{span{first, first + r.Uint()}, r.Uint()}
+		if first < previous || p.end <= first || p.end > everything.end/wordSize || p.value == 0 {
+			r.fail(errors.New("a set of messages is malformed"))
+			return seqSet{}
+		}
+		s.words, previous = append(s.words, p), p.end
+	}
+	return s
+}
+
+func (r *opReader) envelope() (e codec.Envelope) {
+	if r.err() == nil {
+		rest, err := codec.ReadEnvelope(r.Rest(), &e)
+		r.Reader = codec.NewReader(rest)
+		r.fail(err)
+	}
+	return e
+}
+
+func (r *opReader) body() (messages []byte) {
+	if size := r.Uint(); size <= uint64(len(r.bodies)) {
+		messages, r.bodies = r.bodies[:size], r.bodies[size:]
+	} else {
+		r.fail(errors.New("its messages are missing"))
+	}
+	return messages
+}
