@@ -3,6 +3,7 @@ package engine
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -29,4 +30,81 @@ func TestAFloodedQueueIsRefusedByNameAndLeavesRoomForOthers(t *testing.T) {
 	r.Close(0)
 	flood.Close()
 	other.Close()
+}
+
+// Another program takes every free byte, and goes on doing so.
+func TestOnAFullDiskConsumersDrainAndSendsResume(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			fs := disktest.New()
+			cfg := Config{FS: fs, MemoryLimit: MinMemoryLimit, fileSize: 256 << 10}
+			e := start(t, cfg)
+			p, sh := newSender(e, queue("q")), shape{count: 10, size: 400}
+			p.send(t, 100, sh)
+			time.Sleep(2 * keeperInterval)
+			fs.SetCapacity(fs.Used())
+			time.Sleep(2 * keeperInterval)
+			if err := p.fillUp(t, sh); !strings.Contains(err.Reason, "queue://q") {
+				t.Fatalf("the refusal is %q", err)
+			}
+			if restart {
+				fs = fs.Kill()
+				_ = e.Close()
+				cfg.FS = fs
+				e = start(t, cfg)
+			}
+			r := newReceiver(t, e, queue("q"))
+			for id := range p.sent { // a journal block for each ack: many times the disk
+				r.expect(id, id+1)
+				syncEngine(t, e)
+			}
+			fs.SetCapacity(disktest.Unlimited)
+			time.Sleep(2 * keeperInterval)
+			newSender(e, queue("q")).send(t, 100, sh)
+			stop(t, e)
+		})
+	}
+}
+
+func TestAFewOldMessagesPinLittleDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const total, every = 40_000, 500
+		fs := disktest.New()
+		e := start(t, small(fs))
+		newSender(e, queue("q")).send(t, total/100, shape{count: 100, size: 400})
+		r := newReceiver(t, e, queue("q"))
+		for range total / every {
+			r.ack(r.take(every)[1:]...)
+		}
+		time.Sleep(10 * keeperInterval)
+		if size := e.store.spill.Size(); size > 3*e.store.fileSize {
+			t.Fatalf("spill files take %d bytes", size)
+		}
+		e = start(t, small(powerLoss(e, fs)))
+		r = newReceiver(t, e, queue("q"))
+		for id := uint64(0); id < total; id += every {
+			r.expect(id, id+1)
+		}
+		syncEngine(t, e)
+		checkEmpty(t, e)
+		stop(t, e)
+	})
+}
+
+func TestOnlyEmptyUnusedDestinationsAreForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := start(t, small(disktest.New()))
+		for _, name := range []codec.Destination{queue("full"), queue("drained"), topic("t")} {
+			p := newSender(e, name)
+			p.send(t, 1, shape{})
+			p.Close()
+		}
+		must(e.Purge(queue("drained")))
+		newReceiver(t, e, queue("watched"))
+		time.Sleep(2 * forgetAfter)
+		if left, _ := e.Destinations(0, 10); len(left) != 2 || left[0].Destination != queue("full") || left[1].Destination != queue("watched") {
+			t.Fatalf("%v are left", left)
+		}
+		stop(t, e)
+	})
 }

@@ -239,7 +239,7 @@ func (s *simulation) catchUp() {
 func (s *simulation) deliver(r *simReceiver, err error) {
 	for _, m := range r.inbox {
 		f := s.fates[m.id]
-		first := r.expected != nil || !f.delivered
+		first := r.expected != nil || !f.delivered && !f.mayBeGone // a crash may have undone its purge
 		switch {
 		case f.to != r.from, r.expected != nil && !r.expected[m.id]:
 			s.t.Fatalf("message %d for %v was not for this consumer of %v", m.id, f.to, r.from)
