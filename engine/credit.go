@@ -20,6 +20,7 @@ type window struct {
 	size   int64
 	credit int64
 	needed int64 // by a sender that is blocked
+	fair   int64 // the window at the last grant; a large message gets more
 
 	queued    bool      // in the budget's line for memory
 	heldSince time.Time // since when storage has had no room for it
@@ -28,6 +29,10 @@ type window struct {
 
 // Credit returns the bytes that the producer may still send.
 func (p *Producer) Credit() int { return int(p.credit) }
+
+// Overdrawn reports whether the producer has been given more than its share
+// for a large message, which has yet to arrive. Others may be waiting for that.
+func (p *Producer) Overdrawn() bool { return p.credit > max(p.fair, codec.IdleCredit) }
 
 // Want says that the producer cannot go on until its credit reaches needed,
 // and gives back credit that it will not use. The caller then polls.
@@ -84,7 +89,7 @@ func (p *Producer) topUp() (int, *codec.Error) {
 		return 0, nil
 	}
 	p.setCredit(target)
-	p.needed, p.heldSince = 0, time.Time{}
+	p.fair, p.needed, p.heldSince = window, 0, time.Time{}
 	p.stopWaiting()
 	return int(granted), nil
 }

@@ -3,6 +3,7 @@ package native_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine"
@@ -178,4 +179,13 @@ func TestTooManyWaitingSyncs(t *testing.T) {
 		c.Reply()
 	}
 	c.ExpectEnd(codec.CodeLimit, "more than 16384 requests")
+}
+
+func TestCreditForALargeMessageThatNeverComesIsTakenBack(t *testing.T) {
+	broker := wire.Start(t, wire.Options{Heartbeat: 20 * time.Millisecond})
+	c := broker.Connect().KeepAlive()
+	c.Do(codec.Request{Op: codec.OpProduce, Link: 1, Destination: "q"})
+	c.Send(wire.Counts(codec.FrameWant, 1, 32<<20, 0))
+	c.Expect(codec.FrameConfirm)
+	c.ExpectEnd(codec.CodeTimeout, "does not use them")
 }

@@ -12,11 +12,12 @@ import (
 // failed and waits for the client to close it.
 type link struct {
 	netio.Wakeable[*link]
-	session  *session
-	id       uint64
-	producer *engine.Producer
-	consumer *engine.Consumer
-	paused   bool
+	session   *session
+	id        uint64
+	producer  *engine.Producer
+	consumer  *engine.Consumer
+	paused    bool
+	idleBeats int // while its producer is overdrawn
 }
 
 func (l *link) wake() {

@@ -20,13 +20,18 @@ func Protocol(version string) netio.Protocol {
 	}
 }
 
+// leastUpload is what a client must send in a heartbeat interval to count as
+// being in the middle of a large message.
+const leastUpload = 4 << 10
+
 type session struct {
-	conn    *netio.Conn
-	version string
-	frames  codec.Splitter
-	opening int // bytes received, until the first payload has begun
-	greeted bool
-	beats   int
+	conn     *netio.Conn
+	version  string
+	frames   codec.Splitter
+	opening  int // bytes received, until the first payload has begun
+	greeted  bool
+	beats    int
+	received int // bytes since the last heartbeat
 
 	links  map[uint64]*link
 	woken  netio.WakeList[*link]
@@ -46,6 +51,7 @@ func (s *session) Receive(data []byte) error {
 		}
 		s.opening += len(data)
 	}
+	s.received += len(data)
 	return s.frames.Feed(data, s.handle)
 }
 
@@ -128,6 +134,21 @@ func (s *session) Heartbeat() error {
 		return nil
 	}
 	s.conn.Write(codec.AppendPing(nil))
+	return s.checkLoans()
+}
+
+// checkLoans drops a client that has asked for room for a large message, and
+// neither sends it nor gives the room back.
+func (s *session) checkLoans() error {
+	sending := s.received >= leastUpload
+	s.received = 0
+	for _, l := range s.links {
+		if l.producer == nil || sending || !l.producer.Overdrawn() {
+			l.idleBeats = 0
+		} else if l.idleBeats++; l.idleBeats > codec.MissedHeartbeats {
+			return codec.Errorf(codec.CodeTimeout, "link %d holds %d bytes of credit and does not use them", l.id, l.producer.Credit())
+		}
+	}
 	return nil
 }
 
