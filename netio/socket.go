@@ -37,6 +37,7 @@ type socket struct {
 
 func (s *socket) open(gc gnet.Conn) {
 	s.gnet, s.Value = gc, s
+	limitUnsent(gc.Fd(), len(s.conn.server.descriptors))
 	s.conn.wake = func() { s.loop.wake(s) }
 	s.conn.nudge = s.conn.wake
 	s.conn.server.remember(&s.conn)
