@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// The package comment draws these structures.
+// docs/storage.md draws these structures.
 const (
 	magic   = "SPILLJNL"
 	version = 1

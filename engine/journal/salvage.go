@@ -22,7 +22,7 @@ func (w *walker) visitRecords(g group, b []byte) {
 		if digestOf(b, pieces) == g.digest { // only frames are wrong
 			for i, p := range pieces {
 				if p.kind != Intact {
-					w.report(Flaw, g.records().after(p.start), "a record's length or checksum is wrong", nil)
+					w.report(Flaw, g.records().after(p.start), "a record's length or checksum is wrong", nil, false)
 					pieces[i].kind = Intact
 				}
 			}
@@ -31,7 +31,7 @@ func (w *walker) visitRecords(g group, b []byte) {
 			pieces = append([]piece{{kind: Unreadable}}, pieces...)
 		}
 	} else if !g.fits(g.groupHeader) {
-		w.report(Flaw, g.place, "the file ends within the group's padding", nil)
+		w.report(Flaw, g.place, "the file ends within the group's padding", nil, false)
 	}
 	w.visitPieces(g.records(), b, pieces)
 }
@@ -41,14 +41,16 @@ func anyUnreadable(pieces []piece) bool {
 }
 
 func (w *walker) visitPieces(at place, b []byte, pieces []piece) {
+	stray := false
 	for _, p := range pieces {
 		switch at := at.after(p.start); p.kind {
 		case Intact:
-			w.report(Intact, at, "", p.record(b))
+			w.report(Intact, at, "", p.record(b), stray)
 		case Damaged:
-			w.report(Damaged, at, "a record fails its checksum", p.record(b))
+			w.report(Damaged, at, "a record fails its checksum", p.record(b), stray)
 		default:
-			w.report(Unreadable, at, "records are missing or cannot be told apart", nil)
+			w.report(Unreadable, at, "records are missing or cannot be told apart", nil, false)
+			stray = true
 		}
 	}
 }
@@ -79,7 +81,7 @@ func (w *walker) takeHeaderless() (found bool, err error) {
 		if !ok {
 			continue
 		}
-		w.report(Flaw, at, "a group's header fails its checksum", nil)
+		w.report(Flaw, at, "a group's header fails its checksum", nil, false)
 		w.visitPieces(at.records(), b, pieces)
 		w.end = Position{Segment: at.number, Offset: at.offset + groupSize(int64(pieces[len(pieces)-1].end)), Index: w.end.Index + 1}
 		w.chained = false
@@ -124,9 +126,9 @@ func digestOf(b []byte, pieces []piece) (sum uint32) {
 // search splits b without trusting its frames, by trying every offset for a
 // record that passes its checksum. It does not find empty ones.
 func search(b []byte) (pieces []piece) {
-	sums, unclaimed := NewSums(b), 0
+	sums, unclaimed := newRangeSums(b), 0
 	between := func(start, end int) {
-		if record, rest, ok := cutRecord(b[start:end]); ok && len(record) > 0 && sums.Update(0, start+frameSize, end) != le.Uint32(b[start+4:]) {
+		if record, rest, ok := cutRecord(b[start:end]); ok && len(record) > 0 && sums.update(0, start+frameSize, end) != le.Uint32(b[start+4:]) {
 			pieces, start = append(pieces, piece{Damaged, start, end - len(rest)}), end-len(rest)
 		}
 		if start < end {
@@ -135,7 +137,7 @@ func search(b []byte) (pieces []piece) {
 	}
 	for at := 0; at < len(b); at++ {
 		record, rest, ok := cutRecord(b[at:])
-		if end := len(b) - len(rest); ok && len(record) > 0 && sums.Update(0, at+frameSize, end) == le.Uint32(b[at+4:]) {
+		if end := len(b) - len(rest); ok && len(record) > 0 && sums.update(0, at+frameSize, end) == le.Uint32(b[at+4:]) {
 			between(unclaimed, at)
 			pieces, unclaimed, at = append(pieces, piece{Intact, at, end}), end, end-1
 		}

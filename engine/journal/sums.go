@@ -5,17 +5,17 @@ import "hash/crc32"
 // sumStep is the distance between the prefixes whose checksums are kept.
 const sumStep = 256
 
-// Sums gives the CRC-32C of any range of some bytes in about a microsecond, so
+// rangeSums gives the CRC-32C of any range of some bytes in about a microsecond, so
 // that trying every offset of a damaged file for a record takes linear time.
-type Sums struct {
+type rangeSums struct {
 	bytes    []byte
 	prefixes []uint32
 	powers   []uint32 // x^(8 * 2^i), modulo the polynomial
 }
 
-// NewSums borrows b for as long as the result is used.
-func NewSums(b []byte) *Sums {
-	s := &Sums{bytes: b, prefixes: []uint32{0}}
+// newRangeSums borrows b for as long as the result is used.
+func newRangeSums(b []byte) *rangeSums {
+	s := &rangeSums{bytes: b, prefixes: []uint32{0}}
 	for i := 0; (i+1)*sumStep <= len(b); i++ {
 		s.prefixes = append(s.prefixes, crc32.Update(s.prefixes[i], castagnoli, b[i*sumStep:][:sumStep]))
 	}
@@ -25,8 +25,8 @@ func NewSums(b []byte) *Sums {
 	return s
 }
 
-// Update returns what [crc32.Update] would for the bytes from start to end.
-func (s *Sums) Update(sum uint32, start, end int) uint32 {
+// update returns what [crc32.Update] would for the bytes from start to end.
+func (s *rangeSums) update(sum uint32, start, end int) uint32 {
 	// A checksum is linear in its starting value, which each byte multiplies by x^8.
 	difference := sum ^ s.prefix(start)
 	for i, power := range s.powers {
@@ -37,7 +37,7 @@ func (s *Sums) Update(sum uint32, start, end int) uint32 {
 	return difference ^ s.prefix(end)
 }
 
-func (s *Sums) prefix(n int) uint32 {
+func (s *rangeSums) prefix(n int) uint32 {
 	return crc32.Update(s.prefixes[n/sumStep], castagnoli, s.bytes[n/sumStep*sumStep:n])
 }
 

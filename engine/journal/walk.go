@@ -29,12 +29,13 @@ type Entry struct {
 	// Torn says that the entry is part of a last group that is not whole, and
 	// that nothing shows to have been synced. Open erases such a group.
 	Torn bool
+	// Stray says that the record was found by searching, and that no checksum
+	// ties it to this journal: it may be from an earlier use of the file.
+	Stray bool
 }
 
 // Walk gives visit what the journal holds after from, in order. It never writes,
 // and goes on past damage. Its errors are those of the disk, and of a later format.
-//
-// What follows an Unreadable entry was found by searching, so it may be stale.
 func Walk(fs disk.FS, from Position, visit func(Entry)) error {
 	w := &walker{reader: reader{fs: fs}, visit: visit, end: from.orStart(), chained: true}
 	defer w.close()
@@ -42,9 +43,9 @@ func Walk(fs disk.FS, from Position, visit func(Entry)) error {
 		return err
 	}
 	if s := w.find(w.end.Segment); s == nil {
-		w.flaw(w.missing(w.end.Segment))
-	} else {
-		w.flaw(w.checkStart(place{s, w.end.Offset}))
+		w.noteMissing(w.end.Segment)
+	} else if w.flaw(w.checkStart(place{s, w.end.Offset})) {
+		w.noteCut(place{s, s.size})
 	}
 	return w.run()
 }
@@ -84,6 +85,8 @@ type walker struct {
 
 	end     Position // after the last group
 	chained bool     // whether end.Chain is known
+	foreign bool     // whether the groups have stopped following from the start
+	cut     place    // the last place where a file has lost its end
 }
 
 func (w *walker) close() {
@@ -109,8 +112,19 @@ func (w *walker) flaw(err error) bool {
 }
 
 // report gives visit an entry of the group that follows end.
-func (w *walker) report(kind Kind, at place, reason string, record []byte) {
-	w.visit(Entry{kind, w.fs.Path(at.name()), at.offset, reason, record, w.inTail()})
+func (w *walker) report(kind Kind, at place, reason string, record []byte, stray bool) {
+	w.visit(Entry{kind, w.fs.Path(at.name()), at.offset, reason, record, w.inTail(), stray || w.foreign})
+}
+
+func (w *walker) noteMissing(number uint64) {
+	w.flaw(w.missing(number))
+	w.noteCut(place{&segment{number: number}, 0})
+}
+
+func (w *walker) noteCut(at place) {
+	if w.cut.segment == nil || at.number > w.cut.number {
+		w.cut = at
+	}
 }
 
 func (w *walker) inTail() bool { return w.end.Index >= w.committed }
@@ -130,7 +144,7 @@ func (w *walker) survey() error {
 	}
 	for _, s := range w.segments {
 		if m, ok := w.marks[s.number]; ok && w.find(m.segment) == nil {
-			w.flaw(w.missing(m.segment))
+			w.noteMissing(m.segment)
 		}
 	}
 	return nil
@@ -151,7 +165,15 @@ func (w *walker) surveySegment(s *segment) (err error) {
 	if marked {
 		w.marks[s.number], w.committed = m, max(w.committed, m.index)
 	}
+	if damage, ok := errors.AsType[*disk.DamageError](err); ok && damage.Offset == s.size {
+		w.noteCut(place{s, s.size})
+	}
 	saltKnown := err == nil || marked
+	defer func() {
+		if !saltKnown { // nothing is left to say what the file held
+			w.noteCut(place{s, 0})
+		}
+	}()
 	return w.eachBlock(place{s, blockSize}, func(at place, block []byte) error {
 		// New groups overwrite stale ones from the front, so the first has the salt.
 		if !saltKnown && startsGroup(block, at.offset) {
@@ -187,6 +209,9 @@ func (w *walker) run() error {
 		return err
 	}
 	_, err := w.takeHeaderless() // a torn one
+	if w.cut.segment != nil && w.cut.number >= w.end.Segment {
+		w.visit(Entry{Kind: Unreadable, Path: w.fs.Path(w.cut.name()), Offset: w.cut.offset, Reason: "the journal may have gone on here"})
+	}
 	return err
 }
 
@@ -210,7 +235,8 @@ func (w *walker) take(copies []group) error {
 	if whole {
 		w.committed = max(w.committed, g.index)
 		if w.chained && g.previous != w.end.Chain {
-			w.report(Unreadable, g.place, unchained, nil)
+			w.report(Unreadable, g.place, unchained, nil, false)
+			w.foreign = true
 		}
 	}
 	w.visitRecords(g, records)
@@ -266,7 +292,7 @@ func (w *walker) searchGap(next place) error {
 	if m := w.marks[w.end.Segment]; m.segment > w.end.Segment && m.index == w.end.Index+1 {
 		start = place{&segment{number: m.segment}, blockSize}
 	}
-	w.report(Unreadable, start, lostGroup(w.end.Index+1), nil)
+	w.report(Unreadable, start, lostGroup(w.end.Index+1), nil, false)
 	for _, at := range places {
 		end := at.size
 		if at.segment == next.segment {
@@ -283,7 +309,7 @@ func (w *walker) searchGap(next place) error {
 		}
 		for _, p := range search(b) {
 			if p.kind == Intact {
-				w.report(Intact, at.after(p.start), "", p.record(b))
+				w.report(Intact, at.after(p.start), "", p.record(b), true)
 			}
 		}
 	}

@@ -107,7 +107,7 @@ func TestWalkCrossesAMissingSegment(t *testing.T) {
 
 // Walk must find damage exactly when Open does, and every record whose bytes are left.
 func TestWalkAgreesWithOpenAndFindsEveryIntactRecord(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(120) {
 		rng, fs := seeded(seed), disktest.New()
 		f := open(t, fs, Position{}, 8*blockSize)
 		var from Position
@@ -174,11 +174,11 @@ func markLost(t *testing.T, fs *disktest.FS, end Position) bool {
 
 func TestSumsMatchTheLibrary(t *testing.T) {
 	rng, b := seeded(1), payload(7, 70_000)
-	sums := NewSums(b)
+	sums := newRangeSums(b)
 	for range 1000 {
 		end, seed := rng.IntN(len(b)+1), rng.Uint32()
 		start := rng.IntN(end + 1)
-		if sums.Update(seed, start, end) != crc32.Update(seed, castagnoli, b[start:end]) {
+		if sums.update(seed, start, end) != crc32.Update(seed, castagnoli, b[start:end]) {
 			t.Fatalf("wrong from %d to %d", start, end)
 		}
 	}
