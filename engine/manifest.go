@@ -24,7 +24,8 @@ type manifest struct {
 
 // A manifest file is the magic, then the version, the payload's length and the
 // payload's CRC-32C as big-endian uint32s, then the payload. Its version is
-// that of the whole directory.
+// that of the whole directory. The CRC starts from it, so that a flipped bit is
+// not taken for a later format.
 const (
 	manifestMagic      = "SPWMANIF"
 	manifestVersion    = 1
@@ -40,7 +41,7 @@ func (m *manifest) encode() []byte {
 	payload := b[manifestHeaderSize:]
 	header := binary.BigEndian.AppendUint32(append(b[:0], manifestMagic...), manifestVersion)
 	header = binary.BigEndian.AppendUint32(header, uint32(len(payload)))
-	binary.BigEndian.AppendUint32(header, crc32.Checksum(payload, castagnoli))
+	binary.BigEndian.AppendUint32(header, crc32.Update(manifestVersion, castagnoli, payload))
 	return b
 }
 
@@ -53,7 +54,7 @@ func decodeManifest(b []byte) (*manifest, error) {
 	header, payload := b[len(manifestMagic):], b[manifestHeaderSize:]
 	version, size, sum := binary.BigEndian.Uint32(header), binary.BigEndian.Uint32(header[4:]), binary.BigEndian.Uint32(header[8:])
 	switch {
-	case int(size) > len(payload) || crc32.Checksum(payload[:size], castagnoli) != sum:
+	case int(size) > len(payload) || crc32.Update(version, castagnoli, payload[:size]) != sum:
 		return nil, errors.New("it fails its checksum")
 	case version != manifestVersion:
 		return nil, fmt.Errorf("%w, in format %d; this one reads format %d", errNewerFormat, version, manifestVersion)
@@ -101,7 +102,7 @@ func openManifest(dir disk.FS) (*manifestFiles, *manifest, error) {
 			return nil, nil, err
 		}
 		// The manifest is written before any other file.
-		if slices.ContainsFunc(names, func(name string) bool { return spill.IsDurableFile(name) || strings.HasPrefix(name, "journal-") }) {
+		if slices.ContainsFunc(names, holdsMessages) {
 			return nil, nil, fmt.Errorf("%w; %w", damage[0], damage[1])
 		}
 		newest = &manifest{}
@@ -113,6 +114,10 @@ func openManifest(dir disk.FS) (*manifestFiles, *manifest, error) {
 		return nil, nil, err
 	}
 	return files, newest, dir.Sync()
+}
+
+func holdsMessages(name string) bool {
+	return spill.IsDurableFile(name) || strings.HasPrefix(name, "journal-")
 }
 
 // write returns nil once both copies are on disk.
