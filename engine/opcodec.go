@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -107,19 +108,35 @@ func readChunkSummary(in *codec.Reader) extent[chunk] {
 // applyStored reads and applies operations, and copies what it keeps of bodies.
 func (e *Engine) applyStored(encoded, bodies []byte) error {
 	r := &opReader{engine: e, bodies: bodies}
-	for list := codec.NewReader(encoded); len(list.Rest()) > 0; {
-		kind, fields := opKind(list.Uint()), list.Bytes()
-		if err := list.Err(); err != nil {
+	for o, err := range r.all(encoded) {
+		if err != nil {
 			return err
-		}
-		r.Reader = codec.NewReader(fields)
-		o, err := readOp(kind, r)
-		if err = cmp.Or(r.err(), err); err != nil {
-			return fmt.Errorf("operation of kind %d: %w", kind, err)
 		}
 		o.apply()
 	}
 	return nil
+}
+
+// all yields each operation, or why it cannot be read. Reading one depends on
+// those before it, so the caller applies each before it asks for the next.
+func (r *opReader) all(encoded []byte) iter.Seq2[op, error] {
+	return func(yield func(op, error) bool) {
+		for list := codec.NewReader(encoded); len(list.Rest()) > 0; {
+			kind, fields := opKind(list.Uint()), list.Bytes()
+			if err := list.Err(); err != nil {
+				yield(nil, err)
+				return
+			}
+			r.Reader, r.failure = codec.NewReader(fields), nil
+			o, err := readOp(kind, r)
+			if err = cmp.Or(r.err(), err); err != nil {
+				err = fmt.Errorf("operation of kind %d: %w", kind, err)
+			}
+			if !yield(o, err) {
+				return
+			}
+		}
+	}
 }
 
 // opReader reads the fields of one operation, and finds or makes what they
@@ -129,6 +146,7 @@ type opReader struct {
 	engine  *Engine
 	bodies  []byte
 	failure error
+	check   *inspection // nil in a running broker
 }
 
 func (r *opReader) err() error { return cmp.Or(r.Err(), r.failure) }
@@ -151,7 +169,19 @@ func (r *opReader) lane() *lane {
 	if r.err() != nil {
 		return nil
 	}
-	return d.lane(int(priority), true)
+	l := d.lane(int(priority), true)
+	if r.check != nil {
+		r.check.fence(l)
+	}
+	return l
+}
+
+// batch copies the messages that an operation carries to a lane.
+func (r *opReader) batch(l *lane, envelope *codec.Envelope, messages []byte) (*batch, error) {
+	if r.check != nil {
+		return r.check.batch(l, envelope, messages)
+	}
+	return copyBatch(&r.engine.budget, envelope, messages)
 }
 
 func (r *opReader) cursor() *cursor {

@@ -89,7 +89,7 @@ func readPublishOp(r *opReader) (op, error) {
 	if err := r.err(); err != nil {
 		return nil, err
 	}
-	b, err := copyBatch(&r.engine.budget, &envelope, messages)
+	b, err := r.batch(l, &envelope, messages)
 	if err != nil {
 		return nil, err
 	}
