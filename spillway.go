@@ -14,6 +14,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"slices"
@@ -34,6 +35,8 @@ var (
 	// ErrExposed means that a listener is not on loopback, and that
 	// [Config.AllowAnonymous] is not set.
 	ErrExposed = netio.ErrExposed
+	// ErrDamaged means that the data directory needs [Check] and [Repair].
+	ErrDamaged = errors.New("cannot recover the data directory")
 )
 
 // Config describes a broker. It needs DataDir or InMemory; a zero value in any
@@ -111,7 +114,7 @@ type Broker struct {
 
 // Start recovers what the data directory holds and opens the listeners.
 func Start(cfg Config) (*Broker, error) {
-	b := &Broker{protocol: native.Protocol(Version())}
+	b := &Broker{}
 	b.close = sync.OnceValue(b.closeAll)
 	if err := b.start(cfg); err != nil {
 		_ = b.Close()
@@ -144,7 +147,8 @@ func (b *Broker) start(cfg Config) error {
 		return err
 	}
 	b.server = netio.NewServer(netio.Config{Engine: eng, Logger: cfg.Logger, Heartbeat: cfg.Heartbeat})
-	b.closers = append(b.closers, b.server.Close)
+	adapter := &native.Adapter{Version: Version()}
+	b.protocol, b.closers = adapter.Open, append(b.closers, adapter.Close, b.server.Close)
 	for len(listeners) > 0 && err == nil {
 		err = b.server.Serve(listeners[0], b.protocol)
 		listeners = listeners[1:]
@@ -163,6 +167,9 @@ func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
 		settings.FS = dir
 	}
 	eng, err := engine.Open(settings)
+	if _, damaged := errors.AsType[*disk.DamageError](err); damaged {
+		return nil, fmt.Errorf("%w: %w; run \"spillway check %s\" to see what can be salvaged", ErrDamaged, err, cfg.DataDir)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,8 @@ type commands struct {
 	Send    sendCmd    `cmd:"" help:"Send messages, and wait until the broker has confirmed them."`
 	Receive receiveCmd `cmd:"" help:"Print messages, one body per line."`
 	Ls      lsCmd      `cmd:"" help:"List queues and topics."`
+	Backup  backupCmd  `cmd:"" help:"Copy a running broker's messages to a new data directory."`
+	Check   checkCmd   `cmd:"" help:"Verify a data directory, and salvage a damaged one."`
 	Load    loadCmd    `cmd:"" help:"Run a load scenario and audit every message."`
 	Compare compareCmd `cmd:"" help:"Run one scenario against several brokers."`
 	Version versionCmd `cmd:"" help:"Print the version."`

@@ -36,11 +36,19 @@ func (s *session) request(f codec.Frame) error {
 			return s.awaitSync(reply)
 		}
 		reply.Error = codec.AsError(err)
+	case codec.OpBackup:
+		err := s.askForBackup(&req)
+		if err == nil {
+			return nil
+		}
+		reply.Error = codec.AsError(err)
+	case codec.OpEndBackup:
+		s.endBackup(errBackupEnded)
 	case codec.OpDestinations:
 		reply.Destinations, reply.Next = s.conn.Engine().Destinations(req.After, destinationsPerPage)
 	case codec.OpStats:
 		stats := s.conn.Engine().Stats()
-		stats.Version = s.version
+		stats.Version = s.adapter.Version
 		reply.Stats = &stats
 	default:
 		reply.Error = codec.Errorf(codec.CodeProtocol, "unknown request %.40q", req.Op)

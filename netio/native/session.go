@@ -5,6 +5,7 @@ package native
 import (
 	"math"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -12,12 +13,25 @@ import (
 )
 
 // Protocol returns the native protocol of a broker of the given version.
-func Protocol(version string) netio.Protocol {
-	return func(conn *netio.Conn) netio.Session {
-		s := &session{conn: conn, version: version, links: map[uint64]*link{}}
-		s.frames.Admit = s.admit
-		return s
-	}
+func Protocol(version string) netio.Protocol { return (&Adapter{Version: version}).Open }
+
+// Adapter is what the sessions of one broker share.
+type Adapter struct {
+	Version string
+	backups sync.WaitGroup
+}
+
+// Open is a [netio.Protocol].
+func (a *Adapter) Open(conn *netio.Conn) netio.Session {
+	s := &session{conn: conn, adapter: a, links: map[uint64]*link{}}
+	s.frames.Admit = s.admit
+	return s
+}
+
+// Close waits until closed sessions have let go of the engine.
+func (a *Adapter) Close() error {
+	a.backups.Wait()
+	return nil
 }
 
 // leastUpload is what a client must send in a heartbeat interval to count as
@@ -26,7 +40,7 @@ const leastUpload = 4 << 10
 
 type session struct {
 	conn     *netio.Conn
-	version  string
+	adapter  *Adapter
 	frames   codec.Splitter
 	opening  int // bytes received, until the first payload has begun
 	greeted  bool
@@ -38,6 +52,7 @@ type session struct {
 	paused []*link // consumers that wait for the output to drain
 	credit int     // of all producers together
 	syncs  syncs
+	backup *backup
 }
 
 var errNotNative = codec.Errorf(codec.CodeProtocol, "this port speaks Spillway's native protocol, which starts with a hello frame")
@@ -111,6 +126,7 @@ func (s *session) Flush() error {
 	}
 	s.woken.Drain((*link).flush)
 	s.answerSyncs()
+	s.answerBackup()
 	return nil
 }
 
@@ -133,6 +149,7 @@ func (s *session) Heartbeat() error {
 		}
 		return nil
 	}
+	s.endIdleBackup()
 	s.conn.Write(codec.AppendPing(nil))
 	return s.checkLoans()
 }
@@ -166,6 +183,7 @@ func (s *session) Farewell(reason *codec.Error) {
 
 func (s *session) Close() {
 	s.frames.Reset()
+	s.endBackup(nil)
 	for _, l := range s.links {
 		l.close(math.MaxUint64) // there is no telling what the application has seen
 	}
