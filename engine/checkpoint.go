@@ -10,6 +10,10 @@ import (
 
 const keeperInterval = time.Second
 
+// checkpointDeletions start a checkpoint, since a deleted destination stays in
+// memory until the next one.
+const checkpointDeletions = 1024
+
 // runKeeper gives disk space back: it removes drained spill files, rewrites
 // sparse ones, and retires journal segments with checkpoints.
 func (s *store) runKeeper() {
@@ -40,8 +44,10 @@ func (s *store) keep(survey bool) error {
 	if survey {
 		errs = append(errs, s.compact())
 	}
+	unretired := s.journal.Stats().Unretired
+	due := unretired >= checkpointSegments*s.fileSize || len(s.moved) > 0 || survey && s.deleted.Load() >= checkpointDeletions
 	// With no space for a new segment, the journal lives on recycled ones.
-	if unretired := s.journal.Stats().Unretired; unretired >= checkpointSegments*s.fileSize || len(s.moved) > 0 || outOfSpace && unretired > 0 {
+	if due || outOfSpace && unretired > 0 {
 		errs = append(errs, s.checkpoint())
 	}
 	err := errors.Join(append(errs, s.measureVolume())...)
@@ -84,6 +90,7 @@ func (s *store) checkpoint() error {
 			d.save()
 		}
 		s.changed = nil
+		s.deleted.Store(0)
 	})
 	// Messages that are settled from here on are left out. Their acks follow
 	// the position, so recovery will not look for them.

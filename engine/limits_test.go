@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine/disk/disktest"
@@ -107,4 +110,26 @@ func TestOnlyEmptyUnusedDestinationsAreForgotten(t *testing.T) {
 		}
 		stop(t, e)
 	})
+}
+
+func TestDeletedQueuesLeaveMemoryWithoutFurtherTraffic(t *testing.T) {
+	e := start(t, Config{FS: disktest.New()})
+	var first weak.Pointer[destination]
+	for i := range checkpointDeletions {
+		name := queue(strconv.Itoa(i))
+		p := newSender(e, name)
+		p.send(t, 1, shape{})
+		p.Close()
+		if i == 0 {
+			first = weak.Make(e.destination(name))
+		}
+		if err := e.Delete(name); err != nil {
+			t.Fatal(err)
+		}
+	}
+	eventually(t, "the first is collected", func() bool {
+		runtime.GC()
+		return first.Value() == nil
+	})
+	stop(t, e)
 }

@@ -145,6 +145,7 @@ func (o *deleteOp) encode(w *opWriter) {
 func (o *deleteOp) apply() {
 	o.dest.noteChange()
 	o.dest.engine.remove(o.dest)
+	o.dest.engine.store.deleted.Add(1)
 }
 
 // laneOp restores the numbering of a lane.

@@ -36,6 +36,7 @@ type store struct {
 	uncommitted atomic.Int64 // records
 	spilled     atomic.Int64
 	reserved    atomic.Int64 // the size of the reserve file
+	deleted     atomic.Int64 // destinations, since the last checkpoint
 	spillErr    fault
 	keeperErr   fault
 
