@@ -115,6 +115,12 @@ func (e *Engine) Reserve(bytes int64) error { return e.budget.reserveFixed(bytes
 // Unreserve undoes [Engine.Reserve].
 func (e *Engine) Unreserve(bytes int64) { e.budget.addFixed(-bytes) }
 
+// ShortOfMemory reports that producers get no credit until batches leave memory
+// for the disk, which those under a [Hold] cannot.
+func (e *Engine) ShortOfMemory() bool {
+	return e.store != nil && e.budget.room() < e.budget.wanted.Load()
+}
+
 // Sync calls done, which must not block, once every publish and ack so far is
 // on disk. It may do so before it returns. An error means that the engine was
 // closed first.

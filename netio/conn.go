@@ -63,6 +63,11 @@ type Conn struct {
 
 	silentBeats  int
 	stalledBeats int
+
+	// Shared with the server's sweep.
+	held          atomic.Int64 // unsent bytes that are in the engine's batches
+	stalledSweeps atomic.Int32
+	evicted       atomic.Bool
 }
 
 func (c *Conn) open(protocol Protocol, refusal error) {
@@ -115,6 +120,7 @@ func (c *Conn) sent(n int) {
 	c.out.discard(n)
 	if n > 0 {
 		c.stalledBeats = 0
+		c.stalledSweeps.Store(0)
 	}
 	c.account()
 	if c.paused && !c.full() {
@@ -123,10 +129,16 @@ func (c *Conn) sent(n int) {
 	}
 }
 
+// stalledFor grows with each check that finds no output taken since the last.
+func (c *Conn) stalledFor() int { return c.stalledBeats + int(c.stalledSweeps.Load()) }
+
 // advance does all that is due.
 func (c *Conn) advance() {
 	timerDue := c.timerDue.Load() && c.timerDue.Swap(false)
 	switch {
+	case c.evicted.Load():
+		c.end(errEvicted)
+		c.phase = finished // a farewell would wait behind the output that has to go
 	case c.phase == serving:
 		c.guard(func() error { return c.serve(timerDue) })
 	case !timerDue || time.Now().Before(c.deadline): // left over from an earlier phase

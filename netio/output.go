@@ -14,6 +14,7 @@ type output struct {
 	segments []segment
 	size     int
 	buffered int // the capacity of our own buffers
+	held     int // the part of size that is in batches
 }
 
 // segment is bytes in a buffer of our own, or in a batch that is held.
@@ -50,6 +51,7 @@ func (o *output) writeHeld(p []byte, hold engine.Hold) {
 	}
 	o.segments = append(o.segments, segment{data: p, hold: hold})
 	o.size += len(p)
+	o.held += len(p)
 }
 
 // peek appends the first segments to parts, as far as its capacity goes.
@@ -75,6 +77,9 @@ func (o *output) discard(n int) {
 		s := &o.segments[done]
 		taken := min(n, len(s.data))
 		s.data, n = s.data[taken:], n-taken
+		if s.buf == nil {
+			o.held -= taken
+		}
 		if len(s.data) > 0 {
 			break
 		}

@@ -38,9 +38,9 @@ type Server struct {
 	loopCount   int
 	loops       []*loop
 	listeners   []*Listener
-	accepting   sync.WaitGroup
-	descriptors tokens // one for each socket that is served, and each that is watched
-	refusals    tokens // one for each socket that is being turned away
+	running     sync.WaitGroup // the acceptors and the sweeps
+	descriptors tokens         // one for each socket that is served, and each that is watched
+	refusals    tokens         // one for each socket that is being turned away
 
 	admitting sync.RWMutex // orders a new pipe before or after closing
 	closing   atomic.Bool
@@ -55,7 +55,7 @@ type Server struct {
 func NewServer(cfg Config) *Server {
 	// The other cores are for the journal, the pager, and clients on this host.
 	loopCount := max(runtime.GOMAXPROCS(0)/2, 1)
-	return &Server{
+	s := &Server{
 		engine:      cfg.Engine,
 		log:         cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		heartbeat:   cmp.Or(cfg.Heartbeat, DefaultHeartbeat),
@@ -68,6 +68,8 @@ func NewServer(cfg Config) *Server {
 		closed:      make(chan struct{}),
 		conns:       map[*Conn]struct{}{},
 	}
+	s.running.Go(s.runSweeps)
+	return s
 }
 
 // Serve takes over ln and speaks protocol on what it accepts. It is not safe
@@ -82,7 +84,7 @@ func (s *Server) Serve(ln *Listener, protocol Protocol) error {
 		s.loops = append(s.loops, l)
 	}
 	loops := s.loops
-	s.accepting.Go(func() { s.accept(ln, protocol, loops) })
+	s.running.Go(func() { s.accept(ln, protocol, loops) })
 	return nil
 }
 
@@ -124,7 +126,7 @@ func (s *Server) Close() error {
 	for _, ln := range s.listeners {
 		errs = append(errs, ln.Close())
 	}
-	s.accepting.Wait()
+	s.running.Wait()
 
 	for _, c := range s.connections() {
 		c.nudge()

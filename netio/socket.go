@@ -32,7 +32,7 @@ type socket struct {
 	blocked    atomic.Bool // until the kernel takes output again
 	watched    *os.File    // a second descriptor, to wait on while blocked
 	retryAfter time.Duration
-	probedAt   int // the connection's stalledBeats at the last write
+	probedAt   int // the connection's stalledFor at the last write
 }
 
 func (s *socket) open(gc gnet.Conn) {
@@ -69,7 +69,7 @@ func (s *socket) write() {
 	blocked := s.blocked.Load()
 	if !blocked {
 		s.unwatch()
-	} else if s.probedAt == c.stalledBeats {
+	} else if s.probedAt == c.stalledFor() {
 		return
 	}
 	// The kernel reports room only once much of its buffer is free, which may
@@ -93,7 +93,7 @@ func (s *socket) write() {
 		// end of its input closes the socket, or else the heartbeats do.
 		s.blocked.Store(true)
 	}
-	s.probedAt = c.stalledBeats
+	s.probedAt = c.stalledFor()
 }
 
 // watch wakes the socket when it can be written again.

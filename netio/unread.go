@@ -45,6 +45,9 @@ func (c *Conn) CheckUnread() error {
 
 // account brings the server's total up to date, and reports whether c's part grew.
 func (c *Conn) account() (grown bool) {
+	if held := int64(c.out.held); held != c.held.Load() {
+		c.held.Store(held)
+	}
 	change := max(c.out.buffered-ownBuffers, 0) - c.lent
 	if change != 0 {
 		c.lent += change
