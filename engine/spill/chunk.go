@@ -10,8 +10,22 @@ import (
 	"github.com/spillway-mq/spillway/engine/disk"
 )
 
-// fileHeader is a magic and the format version, 1.
-const fileHeader = "SPWSPILL\x00\x00\x00\x01"
+// A file's header is a magic and the format version, as a big-endian uint32.
+const (
+	fileMagic  = "SPWSPILL"
+	fileHeader = fileMagic + "\x00\x00\x00\x01"
+)
+
+// headerFault says what is wrong with the first bytes of a file, if anything.
+func headerFault(header []byte) string {
+	switch {
+	case string(header) == fileHeader:
+		return ""
+	case len(header) < len(fileHeader) || string(header[:len(fileMagic)]) != fileMagic:
+		return "the file has no spill header"
+	}
+	return fmt.Sprintf("the file is in format %d, which this Spillway does not read", binary.BigEndian.Uint32(header[len(fileMagic):]))
+}
 
 // chunkHeaderSize covers the payload's length and the checksum, both big-endian.
 const chunkHeaderSize = 8
@@ -115,10 +129,11 @@ func (s *Store) Sync() error {
 
 func (s *Store) syncFile(f *file) error {
 	s.mu.Lock()
-	size, finished := f.size, s.current[true] != f
+	handle, size, finished := f.handle, f.size, s.current[true] != f
 	s.mu.Unlock()
-	if size > f.synced {
-		if err := f.handle.Sync(); err != nil {
+	// Without a handle it is synced, or empty and waiting to be removed.
+	if handle != nil && size > f.synced {
+		if err := handle.Sync(); err != nil {
 			s.appending.Lock()
 			s.mu.Lock()
 			f.tainted = true
@@ -128,12 +143,21 @@ func (s *Store) syncFile(f *file) error {
 			s.closeHandle(f)
 			return err
 		}
+		s.mu.Lock()
 		f.synced = size
+		s.mu.Unlock()
 	}
 	if finished {
 		s.closeHandle(f)
 	}
 	return nil
+}
+
+// Synced reports whether a sync has covered a chunk that is not yet released.
+func (s *Store) Synced(ref Ref) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return ref.Offset < s.files[ref.File].synced
 }
 
 // Tainted reports whether a sync of the file has failed. Each of its chunks
