@@ -68,7 +68,13 @@ type saved struct {
 func (d *destination) noteChange() {
 	if !d.changed {
 		d.changed = true
-		d.engine.store.changed = append(d.engine.store.changed, d)
+		s := d.engine.store
+		if len(s.changed) == cap(s.changed) {
+			// Those that came and went between two checkpoints are outside the budget.
+			s.changed = slices.DeleteFunc(s.changed, func(d *destination) bool { return d.removed.Load() && d.state == nil })
+			s.changed = slices.Grow(s.changed, len(s.changed))
+		}
+		s.changed = append(s.changed, d)
 	}
 }
 

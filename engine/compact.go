@@ -18,10 +18,14 @@ func (s *store) compact() error {
 		d.thinned.Store(false)
 		for _, l := range d.copyLanes() {
 			for _, old := range l.survey(files) {
-				// Space comes back only at a checkpoint, so copy a few files' worth at a time.
-				if s.stopping() || s.copied > 2*s.fileSize {
-					d.thinned.Store(true)
+				if s.stopping() {
 					return nil
+				}
+				// Space comes back only at a checkpoint, so copy a few files' worth
+				// at a time. But no checkpoint succeeds until tainted files are empty.
+				if s.copied > 2*s.fileSize && !s.spill.Tainted(old.value.File) {
+					d.thinned.Store(true)
+					continue
 				}
 				if err := s.rewrite(l, old); err != nil {
 					d.thinned.Store(true)
@@ -87,7 +91,7 @@ func (s *store) rewrite(l *lane, old extent[chunk]) error {
 	if copied.count < old.value.count {
 		l.reload(old.span)
 	}
-	if l.durable {
+	if l.durable && s.spill.Synced(old.value.Ref) { // so a manifest may name it
 		s.moved, s.copied = append(s.moved, old.value.Ref), s.copied+copied.Size
 	} else {
 		s.spill.Release(old.value.Ref)

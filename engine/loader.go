@@ -152,6 +152,8 @@ func (c *cursor) finishLoad(read extent[chunk], batches extents[resident], err e
 		if !c.pending.empty() && c.pending.first() >= read.first && len(c.sub.idle) > 0 {
 			d.engine.log.Error("cannot read messages back", "destination", d.name.String(), "error", err)
 			c.sub.failConsumers(codec.Errorf(codec.CodeStorage, "cannot read messages of %v: %v", d.name, err))
+		} else if next := c.nextToLoad(); next != nil && next.first < read.first {
+			c.readAhead() // messages were returned or evicted during the read
 		}
 		return
 	}

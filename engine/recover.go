@@ -10,7 +10,7 @@ import (
 )
 
 // openStore loads the last checkpoint and replays the journal after it. It
-// reads no spill file, so its time does not depend on the backlog.
+// reads only the headers of spill files, so a deep backlog hardly slows it.
 func (e *Engine) openStore(cfg Config) error {
 	s := &store{
 		engine:    e,
