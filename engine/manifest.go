@@ -54,7 +54,7 @@ func decodeManifest(b []byte) (*manifest, error) {
 	header, payload := b[len(manifestMagic):], b[manifestHeaderSize:]
 	version, size, sum := binary.BigEndian.Uint32(header), binary.BigEndian.Uint32(header[4:]), binary.BigEndian.Uint32(header[8:])
 	switch {
-	case int(size) > len(payload) || crc32.Update(version, castagnoli, payload[:size]) != sum:
+	case size == 0 || int(size) > len(payload) || crc32.Update(version, castagnoli, payload[:size]) != sum:
 		return nil, errors.New("it fails its checksum")
 	case version != manifestVersion:
 		return nil, fmt.Errorf("%w, in format %d; this one reads format %d", errNewerFormat, version, manifestVersion)

@@ -36,7 +36,7 @@ func (e *Engine) openStore(cfg Config) error {
 	if err := cmp.Or(s.spill.Reclaim(), s.findReserve(), s.chooseFileSize(cfg)); err != nil {
 		return err
 	}
-	s.journal, err = journal.Open(s.fs, m.position, journal.Options[record]{
+	s.journal, err = journal.Open(journalDisk{s.fs, s}, m.position, journal.Options[record]{
 		SegmentSize: s.fileSize,
 		Replay:      s.replay,
 		Apply:       s.commit,

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"syscall"
+
+	"github.com/spillway-mq/spillway/engine/disk"
 )
 
 // The reserve is a file that holds space for what has been accepted or promised
@@ -59,4 +61,65 @@ func (s *store) fitReserve(mayShrink bool) {
 		_ = file.Close()
 	}
 	_ = s.findReserve()
+}
+
+// unreserved returns the space that the next checkpoints may need, beyond the reserve.
+func (s *store) unreserved() int64 {
+	return s.engine.unspilled.Load() + s.engine.budget.promised.Load() + s.fileSize/16 - s.reserved.Load()
+}
+
+// journalDisk is the directory as the journal sees it: without the space that
+// a checkpoint needs. If the journal took that, nothing could retire it.
+type journalDisk struct {
+	disk.FS
+	store *store
+}
+
+func (d journalDisk) Free() (int64, error) {
+	free, err := d.FS.Free()
+	return max(free-max(d.store.unreserved(), 0), 0), err
+}
+
+func (d journalDisk) Create(name string) (disk.File, error) { return d.guard(name, d.FS.Create) }
+func (d journalDisk) Open(name string) (disk.File, error)   { return d.guard(name, d.FS.Open) }
+
+func (d journalDisk) guard(name string, open func(string) (disk.File, error)) (disk.File, error) {
+	file, err := open(name)
+	if err != nil {
+		return nil, err
+	}
+	return &journalFile{File: file, disk: d, name: name}, nil
+}
+
+type journalFile struct {
+	disk.File
+	disk journalDisk
+	name string
+	size int64 // at least
+}
+
+func (f *journalFile) WriteAt(bufs [][]byte, off int64) error {
+	end := off
+	for _, b := range bufs {
+		end += int64(len(b))
+	}
+	if end > f.size {
+		if err := f.checkGrowth(end); err != nil {
+			return err
+		}
+	}
+	return f.File.WriteAt(bufs, off)
+}
+
+// checkGrowth refuses only what a checkpoint could make unnecessary.
+func (f *journalFile) checkGrowth(end int64) (err error) {
+	s := f.disk.store
+	if f.size, err = f.Size(); err != nil || end <= f.size || !s.started.Load() || s.journal.Stats().Unretired == 0 {
+		return err
+	}
+	free, err := f.disk.Free()
+	if err == nil && free < end-f.size {
+		return &fs.PathError{Op: "write", Path: s.fs.Path(f.name), Err: syscall.ENOSPC}
+	}
+	return err
 }

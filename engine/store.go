@@ -32,6 +32,7 @@ type store struct {
 	fileSize  int64
 	diskLimit int64
 
+	started     atomic.Bool  // whether recovery is over
 	volume      atomic.Int64 // what our files and the free space add up to
 	uncommitted atomic.Int64 // records
 	spilled     atomic.Int64
@@ -74,6 +75,7 @@ func (s *store) report(f *fault, job string, err error) {
 }
 
 func (s *store) start() {
+	s.started.Store(true)
 	s.running.Go(s.runPager)
 	s.running.Go(s.runLoader)
 	s.running.Go(s.runKeeper)
