@@ -33,7 +33,7 @@ func (e *Engine) openStore(cfg Config) error {
 	if err := e.applyStored(m.ops, nil); err != nil {
 		return &disk.DamageError{Path: s.fs.Path(manifestNames[0]), Reason: err.Error()}
 	}
-	if err := cmp.Or(s.spill.Reclaim(), s.findReserve(), s.chooseFileSize(cfg)); err != nil {
+	if err := cmp.Or(s.findReserve(), s.chooseFileSize(cfg)); err != nil {
 		return err
 	}
 	s.journal, err = journal.Open(journalDisk{s.fs, s}, m.position, journal.Options[record]{

@@ -10,22 +10,9 @@ import (
 	"github.com/spillway-mq/spillway/engine/disk"
 )
 
-// A file's header is a magic and the format version, as a big-endian uint32.
-const (
-	fileMagic  = "SPWSPILL"
-	fileHeader = fileMagic + "\x00\x00\x00\x01"
-)
-
-// headerFault says what is wrong with the first bytes of a file, if anything.
-func headerFault(header []byte) string {
-	switch {
-	case string(header) == fileHeader:
-		return ""
-	case len(header) < len(fileHeader) || string(header[:len(fileMagic)]) != fileMagic:
-		return "the file has no spill header"
-	}
-	return fmt.Sprintf("the file is in format %d, which this Spillway does not read", binary.BigEndian.Uint32(header[len(fileMagic):]))
-}
+// fileHeader is a magic and the format version, 1. A start goes by the
+// manifest's version and each chunk's checksum, so only a check reads it.
+const fileHeader = "SPWSPILL\x00\x00\x00\x01"
 
 // chunkHeaderSize covers the payload's length and the checksum, both big-endian.
 const chunkHeaderSize = 8

@@ -12,7 +12,6 @@ package spill
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -45,7 +44,6 @@ type file struct {
 	tainted bool // a sync failed, so its unsynced chunks may never reach the disk
 	missing bool // a recovered Ref names it, but it is not in the directory
 
-	headerFault  string // as Open found it
 	liveAtSurvey int64
 }
 
@@ -117,12 +115,7 @@ func (s *Store) adopt(number uint64) error {
 	if err != nil {
 		return err
 	}
-	header := make([]byte, len(fileHeader))
-	n, err := handle.ReadAt(header, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	s.files[number] = &file{number: number, durable: true, listed: true, size: size, synced: size, headerFault: headerFault(header[:n])}
+	s.files[number] = &file{number: number, durable: true, listed: true, size: size, synced: size}
 	s.last = max(s.last, number)
 	s.size.Add(size)
 	return nil
@@ -141,9 +134,8 @@ func (s *Store) Retain(ref Ref) {
 	f.live += ref.Size
 }
 
-// Verify returns a [disk.DamageError] if ref is not within a file that has the
-// right header. Neither is damage until then: a missing file's chunks may have
-// been released, and a crash may tear the header of one that was never synced.
+// Verify returns a [disk.DamageError] if ref is not within a file. A file that
+// Open did not find is no damage until then: its chunks may have been released.
 func (s *Store) Verify(ref Ref) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,8 +146,6 @@ func (s *Store) Verify(ref Ref) error {
 		return &disk.DamageError{Path: path, Reason: "the file is missing"}
 	case ref.Offset+ref.Size > f.size:
 		return &disk.DamageError{Path: path, Offset: f.size, Reason: "the file is cut short"}
-	case f.headerFault != "":
-		return &disk.DamageError{Path: path, Reason: f.headerFault}
 	}
 	return nil
 }
