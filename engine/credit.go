@@ -49,9 +49,18 @@ func (p *Producer) Want(needed, returned int64) error {
 	}
 	if needed > 0 {
 		p.needed = needed
-		p.size = min(max(4*p.size, firstWindow), maxWindow)
+		p.size = min(max(4*p.size, firstWindow), p.dest.engine.largestWindow())
 	}
 	return nil
+}
+
+// largestWindow is small on a small disk. A window is written as one group, and
+// a journal segment that has grown to take a larger one never shrinks.
+func (e *Engine) largestWindow() int64 {
+	if e.store == nil {
+		return maxWindow
+	}
+	return min(max(e.store.fileSize, minFileSize)/2, maxWindow)
 }
 
 func (p *Producer) setCredit(credit int64) {
