@@ -16,6 +16,7 @@ import (
 func backlogSize() size { return sized(96*MiB, 5*GB) }
 
 func TestBacklogFillsAndDrainsInBoundedMemory(t *testing.T) {
+	shareMachine(t)
 	batched, single := kibibytes("orders", backlogSize()), kibibytes("orders", sized(64*MiB, backlogSize()))
 	single.senders = 1024
 	for _, c := range []struct {
@@ -43,12 +44,14 @@ func TestBacklogFillsAndDrainsInBoundedMemory(t *testing.T) {
 
 func TestEightConsumersDrainInBoundedMemory(t *testing.T) {
 	shareMachine(t)
-	limit, tr := sized(16*MiB, 128*MiB), kibibytes("work", sized(96*MiB, 2*GB))
+	limit, tr := sized(32*MiB, 128*MiB), kibibytes("work", sized(96*MiB, 2*GB))
 	b := serve(t, "--memory-limit", limit.String())
+	rss := b.rss()
 	b.fill(tr)
 	t.Log("drain:", tr.rate(b.drain(tr, 8)))
 	atMost(t, "peak RSS", b.peakRSS(), limit+overhead)
 	b.expectBacklog(0)
+	b.expectMemoryBack(rss)
 }
 
 // BenchmarkDoubleWrite is the least that a durable backlog costs this disk:

@@ -134,9 +134,9 @@ func (b *broker) connect() *client.Connection {
 	return conn
 }
 
-func (b *broker) producer(to client.Destination, options ...client.ProducerOption) *client.Producer {
+func (b *broker) producer(to client.Destination) *client.Producer {
 	b.Helper()
-	p, err := b.connect().Session().Producer(b.ctx, to, options...)
+	p, err := b.connect().Session().Producer(b.ctx, to)
 	must(b, err)
 	return p
 }

@@ -123,8 +123,10 @@ func (d *fullDisk) resume(p *client.Producer) {
 // onEachFullDisk runs test for each way that storage runs out. The test calls
 // free once its consumers are done.
 func onEachFullDisk(t *testing.T, test func(d *fullDisk, free func())) {
+	if *volume == "" { // there is only one
+		shareMachine(t)
+	}
 	t.Run("disk limit", func(t *testing.T) {
-		t.Parallel()
 		limit := sized(16*MiB, 256*MiB)
 		d := &fullDisk{broker: serve(t, "--hold-timeout", holdTimeout.String(), "--disk-limit", limit.String()), limit: limit}
 		peak := d.watchDisk()

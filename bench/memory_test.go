@@ -42,6 +42,7 @@ func TestMemoryLimitHoldsWithUnacknowledgedMessages(t *testing.T) {
 }
 
 func TestMemoryLimitHoldsWithTinyBatches(t *testing.T) {
+	shareMachine(t)
 	for _, nonPersistent := range []bool{false, true} {
 		t.Run(fmt.Sprint("persistent=", !nonPersistent), func(t *testing.T) {
 			withinMemoryLimit(t, nil, func(b *broker, _ size) {
@@ -92,10 +93,11 @@ func TestStalledSubscriberSpillsAndIsThenDropped(t *testing.T) {
 	})
 }
 
-func TestStalledConnectionsHoldNobodyBack(t *testing.T) {
+func TestStalledConnectionsStopNobody(t *testing.T) {
+	shareMachine(t)
 	for _, dest := range []client.Destination{client.Queue("stalled"), client.Topic("stalled")} {
 		t.Run(dest.Kind.String(), func(t *testing.T) {
-			// Heartbeats must not come to the rescue.
+			// Heartbeats must not be what ends them.
 			withinMemoryLimit(t, []string{"--heartbeat", "1h"}, func(b *broker, limit size) {
 				tr := traffic{dest: dest, count: int(4 * limit / KiB), bodySize: KiB}
 				sockets := make([]*stallingSocket, sized(150, 2000))

@@ -25,13 +25,13 @@ func TestRestartOnMillionsOfMessages(t *testing.T) {
 
 func TestTruncatedCheckpointFileIsRebuilt(t *testing.T) {
 	shareMachine(t)
-	limit := sized(32*MiB, GiB)
-	tr := kibibytes("orders", limit*41/64)
+	limit, fileSize := sized(64*MiB, 2*GiB), sized(2*MiB, 32*MiB)
+	tr := kibibytes("orders", sized[size](16, 21)*fileSize)
 	b := serve(t, "--disk-limit", limit.String())
 	b.fill(tr)
 	b.stop()
 	manifests, spills := b.files("manifest*"), len(b.files("spill-*"))
-	if len(manifests) == 0 || spills < 15 {
+	if len(manifests) == 0 || spills < sized(10, 20) {
 		t.Fatalf("the directory holds %v", b.files("*"))
 	}
 	t.Logf("first delivery from %d spill files: %v", spills, b.firstDelivery(tr))

@@ -14,9 +14,6 @@ import (
 	"github.com/spillway-mq/spillway/client"
 )
 
-// leftover is how much more than at its start an emptied broker may keep resident.
-const leftover = 16 * MiB
-
 func nthQueue(i, messages int) traffic {
 	return traffic{dest: client.Queue(fmt.Sprint("queue", i)), count: messages, bodySize: 100}
 }
@@ -52,7 +49,7 @@ func TestIdleQueuesAreCheap(t *testing.T) {
 	conn, start = b.connect(), time.Now()
 	must(t, deleteQueues(b.ctx, conn, queues))
 	t.Log("deleted in", since(start))
-	fallsTo(t, fmt.Sprint("RSS, from ", rss, " at the start"), b.rss, rss+leftover)
+	b.expectMemoryBack(rss)
 	fallsTo(t, "spill files", func() int { return len(b.files("spill-*")) }, 0)
 	b.crashAndRestart()
 	if left, err := b.connect().Destinations(b.ctx); err != nil || len(left) > 0 {
@@ -62,8 +59,8 @@ func TestIdleQueuesAreCheap(t *testing.T) {
 
 func TestActiveQueuesNeedFewDescriptors(t *testing.T) {
 	shareMachine(t)
-	queues, messages := sized(1500, 10_000), sized(200, 2000)
-	b := newBroker(t, "--memory-limit", sized(48*MiB, 256*MiB).String())
+	queues, messages, limit := sized(1500, 10_000), sized(200, 2000), sized(48*MiB, 256*MiB)
+	b := newBroker(t, "--memory-limit", limit.String())
 	b.openFiles = 1024
 	b.start()
 	sessions := make([]*client.Session, 20)
@@ -76,7 +73,9 @@ func TestActiveQueuesNeedFewDescriptors(t *testing.T) {
 	atMost(t, "descriptors", b.descriptors(), len(sessions)+64)
 	start = time.Now()
 	must(t, inParallel(queues, queues, func(i int) error { return nthQueue(i, messages).consume(b.ctx, sessions[i%len(sessions)]) }))
-	t.Logf("drained at once in %v; peak RSS %v", since(start), b.peakRSS())
+	t.Log("drained at once in", since(start))
+	// So many readers fill the budget with live data, and garbage comes on top.
+	atMost(t, "peak RSS", b.peakRSS(), limit+limit/8+overhead)
 	atMost(t, "descriptors", b.descriptors(), len(sessions)+64)
 	b.expectBacklog(0)
 }
@@ -112,7 +111,7 @@ func TestIdleConnectionsAreCheap(t *testing.T) {
 	atMost(t, "peak RSS", b.peakRSS(), rss+180*MiB*size(count)/10_000)
 	must(t, closeAll(conns))
 	fallsTo(t, "descriptors", b.descriptors, descriptors+2) // the journal may have opened a segment
-	fallsTo(t, fmt.Sprint("RSS, from ", rss, " at the start"), b.rss, rss+leftover)
+	b.expectMemoryBack(rss)
 }
 
 func liveHeap() size {

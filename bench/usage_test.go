@@ -22,6 +22,12 @@ func (b *broker) rss() size { return b.status("VmRSS") }
 // peakRSS is the kernel's high-water mark since the broker last started.
 func (b *broker) peakRSS() size { return b.status("VmHWM") }
 
+// expectMemoryBack waits for an emptied broker to come near its RSS at the start.
+func (b *broker) expectMemoryBack(start size) {
+	b.Helper()
+	fallsTo(b, fmt.Sprint("RSS, from ", start, " at the start"), b.rss, start+16*MiB)
+}
+
 func (b *broker) status(field string) size {
 	b.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.cmd.Process.Pid))
@@ -39,7 +45,7 @@ func (b *broker) cpu() time.Duration {
 	b.Helper()
 	times, err := b.process().Times()
 	must(b, err)
-	return time.Duration((times.User + times.System) * float64(time.Second))
+	return time.Duration((times.User + times.System) * float64(time.Second)).Round(time.Millisecond)
 }
 
 // cpuPercent watches the broker for a while, and returns its share of one core.
