@@ -67,7 +67,6 @@ func (in *inbox) next(borrow bool) (*Message, error) {
 
 // unread puts back the last message, whose handler has failed.
 func (in *inbox) unread() {
-	in.decoder.Unread()
 	if in.tag--; in.tag != in.failedTag {
 		in.failedTag, in.failures = in.tag, 0
 	}

@@ -11,8 +11,8 @@ import (
 
 // Limits on the payload of a frame that carries no messages.
 const (
-	MaxRequestSize = 4 << 10 // from a client
-	MaxReplySize   = 1 << 20 // from a broker
+	MaxRequestSize = 72 << 10 // from a client: the longest selector fits
+	MaxReplySize   = 1 << 20  // from a broker
 	maxDepth       = 16
 	maxEntries     = 4096 // of one array or map: a byte on the wire can become a whole struct
 )
@@ -23,6 +23,10 @@ const (
 // Hello is the first frame of a connection.
 type Hello struct {
 	Version int `msgpack:"version"` // the newest that the client speaks
+	// Connection is a secret that stays the same when the client reconnects.
+	// The broker then ends the old connection, and passes on what it owned.
+	Connection string `msgpack:"connection,omitempty"`
+	ClientID   string `msgpack:"client_id,omitempty"`
 }
 
 // Welcome answers a [Hello].
@@ -50,9 +54,28 @@ const (
 	OpStats        Op = "stats"        // describe the broker
 	OpBackup       Op = "backup"       // read a page of a backup, from After; 0 begins one
 	OpEndBackup    Op = "end_backup"   // give up the backup that is under way
+	OpRequeue      Op = "requeue"      // send Destination's dead letters that match Selector back, then sync
+	OpTemporary    Op = "temporary"    // create the temporary Destination
+	OpUnsubscribe  Op = "unsubscribe"  // remove the durable Subscription, then sync
+	OpReject       Op = "reject"       // end Count of Link's deliveries, from Tag, with an Outcome and a Reason
+	OpRecover      Op = "recover"      // take back all that Link has not acknowledged; it gives Seen
+	OpPull         Op = "pull"         // reply once Link has been given all it can have now, and Revoke its credit
+	OpCommit       Op = "commit"       // commit Transaction, and raise Stream's mark to Seq with it
+	OpRollback     Op = "rollback"     // roll Transaction back
+	OpMark         Op = "mark"         // sync, and tell Stream's mark
 )
 
-// Request asks for one [Reply], which carries the same ID.
+// Outcome says what becomes of a message that a consumer rejects.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeRetry   Outcome = "retry" // it is delivered again, up to its limit
+	OutcomeDead    Outcome = "dead"  // it is dead-lettered
+	OutcomeExpired Outcome = "expired"
+)
+
+// Request asks for one [Reply], which carries the same ID. With ID 0 it gets none.
 type Request struct {
 	ID          uint64 `msgpack:"id"`
 	Op          Op     `msgpack:"op"`
@@ -60,6 +83,24 @@ type Request struct {
 	Destination string `msgpack:"destination,omitempty"`
 	Seen        uint64 `msgpack:"seen,omitempty"` // how many deliveries the application has been given
 	After       uint64 `msgpack:"after,omitempty"`
+	Transaction uint64 `msgpack:"transaction,omitempty"` // numbered by the client
+
+	Selector     string `msgpack:"selector,omitempty"`
+	Subscription string `msgpack:"subscription,omitempty"`
+	Durable      bool   `msgpack:"durable,omitempty"`
+	Shared       bool   `msgpack:"shared,omitempty"`
+	NoLocal      bool   `msgpack:"no_local,omitempty"`
+	Exclusive    bool   `msgpack:"exclusive,omitempty"`
+	Browse       bool   `msgpack:"browse,omitempty"`
+	Holds        bool   `msgpack:"holds,omitempty"` // the consumer may wait for more messages before it acknowledges
+
+	Tag     uint64  `msgpack:"tag,omitempty"`
+	Count   uint64  `msgpack:"count,omitempty"`
+	Outcome Outcome `msgpack:"outcome,omitempty"`
+	Reason  string  `msgpack:"reason,omitempty"`
+	Revoke  bool    `msgpack:"revoke,omitempty"`
+	Stream  []byte  `msgpack:"stream,omitempty"` // a [StreamID]
+	Seq     uint64  `msgpack:"seq,omitempty"`
 }
 
 // Reply answers a [Request].
@@ -68,8 +109,8 @@ type Reply struct {
 	Error        *Error            `msgpack:"error,omitempty"`
 	Credit       int               `msgpack:"credit,omitempty"` // a new producer's, in bytes
 	Destinations []DestinationInfo `msgpack:"destinations,omitempty"`
-	Next         uint64            `msgpack:"next,omitempty"`  // After for the next page; 0 on the last
-	Count        int64             `msgpack:"count,omitempty"` // of messages purged
+	Next         uint64            `msgpack:"next,omitempty"`  // After for the next page (0 on the last), or a link's next tag
+	Count        int64             `msgpack:"count,omitempty"` // of messages purged or requeued, or a mark
 	Stats        *Stats            `msgpack:"stats,omitempty"`
 	Data         []byte            `msgpack:"data,omitempty"` // a page of a backup
 }
@@ -83,6 +124,9 @@ type Failure struct {
 // Refusal answers a want frame: there is no room for the message. The
 // producer stays open, and may ask again.
 type Refusal struct {
+	// Sent makes it a refusal of every message that is not yet confirmed, and
+	// of those that follow until a resume frame.
+	Sent  bool   `msgpack:"sent,omitempty"`
 	Link  uint64 `msgpack:"link"`
 	Error Error  `msgpack:"error"`
 }
@@ -95,9 +139,26 @@ type DestinationInfo struct {
 	Backlog   int64 `msgpack:"backlog" json:"backlog"`
 	Producers int   `msgpack:"producers" json:"producers"`
 	Consumers int   `msgpack:"consumers" json:"consumers"`
-	// Published and Acked count since the broker started.
-	Published int64 `msgpack:"published" json:"published"`
-	Acked     int64 `msgpack:"acked" json:"acked"`
+	// Delayed is the part of the backlog that waits for its delivery time or a retry.
+	Delayed int64 `msgpack:"delayed,omitempty" json:"delayed"`
+	// These count since the broker started.
+	Published    int64 `msgpack:"published" json:"published"`
+	Acked        int64 `msgpack:"acked" json:"acked"`
+	Duplicates   int64 `msgpack:"duplicates,omitempty" json:"duplicates"` // resends and repeated dedup keys
+	Failed       int64 `msgpack:"failed,omitempty" json:"failed"`         // deliveries that were seen and not acknowledged
+	Expired      int64 `msgpack:"expired,omitempty" json:"expired"`
+	DeadLettered int64 `msgpack:"dead_lettered,omitempty" json:"dead_lettered"`
+	// Subscriptions has a topic's named ones: at most 100, largest backlog first.
+	Subscriptions []SubscriptionInfo `msgpack:"subscriptions,omitempty" json:"subscriptions,omitempty"`
+}
+
+// SubscriptionInfo describes a durable or shared subscription.
+type SubscriptionInfo struct {
+	Name      string `msgpack:"name" json:"name"`
+	ClientID  string `msgpack:"client_id,omitempty" json:"client_id,omitempty"`
+	Durable   bool   `msgpack:"durable" json:"durable"`
+	Backlog   int64  `msgpack:"backlog" json:"backlog"`
+	Consumers int    `msgpack:"consumers" json:"consumers"`
 }
 
 // Stats describes a broker. Sizes are in bytes.

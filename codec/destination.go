@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -11,21 +12,26 @@ import (
 // MaxNameSize is the longest destination name, in bytes.
 const MaxNameSize = 255
 
-// DestinationKind tells a queue from a topic.
+// DestinationKind tells a queue from a topic. The numbers are stored.
 type DestinationKind uint8
 
-// The kinds of destination.
+// The kinds of destination. A temporary one goes with the connection that made it.
 const (
 	Queue DestinationKind = iota // each message goes to one consumer
 	Topic                        // each message goes to every subscriber
+	TemporaryQueue
+	TemporaryTopic
 )
 
-func (k DestinationKind) String() string {
-	if k == Topic {
-		return "topic"
-	}
-	return "queue"
-}
+var kindNames = [...]string{"queue", "topic", "temp-queue", "temp-topic"}
+
+func (k DestinationKind) String() string { return kindNames[int(k)%len(kindNames)] }
+
+// IsTopic reports whether k is a topic, temporary or not.
+func (k DestinationKind) IsTopic() bool { return k == Topic || k == TemporaryTopic }
+
+// IsTemporary reports whether k is a temporary queue or topic.
+func (k DestinationKind) IsTemporary() bool { return k >= TemporaryQueue }
 
 // Destination names a queue or a topic. A queue and a topic of the same name
 // are separate. The zero value means no destination.
@@ -34,22 +40,39 @@ type Destination struct {
 	Name string
 }
 
-// ParseDestination reads "queue://name", "topic://name" or a bare queue name.
+// ParseDestination reads "queue://name", "topic://name", the same with "temp-"
+// before it, or a bare queue name. The name may have wildcards.
 func ParseDestination(text string) (Destination, error) {
-	d := Destination{Name: text}
-	if scheme, name, found := strings.Cut(text, "://"); found {
-		switch {
-		case strings.EqualFold(scheme, "queue"):
-			d = Destination{Queue, name}
-		case strings.EqualFold(scheme, "topic"):
-			d = Destination{Topic, name}
-		default:
-			return Destination{}, Errorf(CodeDestination, "destination %.80q must start with queue:// or topic://", text)
-		}
-	} else if scheme, _, found := strings.Cut(text, ":"); found && (strings.EqualFold(scheme, "queue") || strings.EqualFold(scheme, "topic")) {
-		return Destination{}, Errorf(CodeDestination, "destination %.80q needs two slashes after %q", text, scheme+":")
+	d, err := splitDestination(text)
+	if err != nil {
+		return Destination{}, err
+	}
+	return d, d.ValidatePattern()
+}
+
+func parseConcrete(text string) (Destination, error) {
+	d, err := splitDestination(text)
+	if err != nil {
+		return Destination{}, err
 	}
 	return d, d.Validate()
+}
+
+func splitDestination(text string) (Destination, error) {
+	scheme, rest, found := strings.Cut(text, ":")
+	if !found {
+		return Destination{Name: text}, nil
+	}
+	name, slashes := strings.CutPrefix(rest, "//")
+	switch kind := slices.IndexFunc(kindNames[:], func(s string) bool { return strings.EqualFold(s, scheme) }); {
+	case kind >= 0 && slashes:
+		return Destination{DestinationKind(kind), name}, nil
+	case kind >= 0:
+		return Destination{}, Errorf(CodeDestination, "destination %.80q needs two slashes after %q", text, scheme+":")
+	case strings.Contains(text, "://"):
+		return Destination{}, Errorf(CodeDestination, "destination %.80q must start with queue:// or topic://", text)
+	}
+	return Destination{Name: text}, nil
 }
 
 func (d Destination) String() string { return string(d.appendTo(make([]byte, 0, 64))) }
@@ -75,7 +98,7 @@ func (d *Destination) UnmarshalText(text []byte) (err error) {
 func (d Destination) Validate() error {
 	var problem string
 	switch name := d.Name; {
-	case d.Kind > Topic:
+	case d.Kind > TemporaryTopic:
 		problem = "is neither a queue's nor a topic's"
 	case name == "":
 		problem = "is empty"
@@ -88,7 +111,7 @@ func (d Destination) Validate() error {
 	case strings.TrimSpace(name) != name:
 		problem = "starts or ends with a space"
 	case strings.ContainsAny(name, "*>,"):
-		problem = "holds one of the reserved characters * > ,"
+		problem = "holds one of the reserved characters * > , (a consumer may use * as a whole part, and > as the last)"
 	default:
 		return nil
 	}

@@ -2,8 +2,10 @@ package codec
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 
 	"github.com/tinylib/msgp/msgp"
 )
@@ -17,7 +19,7 @@ const FrameHeaderSize = 5
 
 // MaxBatchHeaderSize bounds what precedes the messages in the payload of a
 // publish or deliver frame.
-const MaxBatchHeaderSize = 128
+const MaxBatchHeaderSize = 128 + MaxNameSize + 1
 
 // FrameType says what a frame's payload holds.
 type FrameType uint8
@@ -37,12 +39,13 @@ const (
 	FrameDeliver                      // broker: [Delivery]
 	FrameCredit                       // client: [Counts] of further messages and bytes to deliver
 	FrameAck                          // client: [Counts] of the first tag and the number of messages to settle
+	FrameResume                       // client: [Counts] of the next sequence number, after a refusal of what was sent
 )
 
 var frameNames = [...]string{
 	FrameHello: "hello", FrameWelcome: "welcome", FramePing: "ping", FrameRequest: "request", FrameReply: "reply",
 	FrameFailure: "failure", FramePublish: "publish", FrameConfirm: "confirm", FrameWant: "want", FrameRefusal: "refusal",
-	FrameDeliver: "deliver", FrameCredit: "credit", FrameAck: "ack",
+	FrameDeliver: "deliver", FrameCredit: "credit", FrameAck: "ack", FrameResume: "resume",
 }
 
 func (t FrameType) String() string {
@@ -130,6 +133,10 @@ type Delivery struct {
 	Link         uint64
 	Tag          uint64 // names the first message in an ack; the others count up from it
 	Redeliveries int
+	// Mask, unless it is 0, says that the delivery leaves messages out: bit i
+	// stands for the one whose id is i after the envelope's.
+	Mask uint64
+	From Destination // if it may differ from the consumer's
 	Envelope
 	Messages []byte
 }
@@ -137,20 +144,36 @@ type Delivery struct {
 // AppendDeliveryHeader appends the frame up to d.Messages, which must follow it.
 func AppendDeliveryHeader(b []byte, d *Delivery) []byte {
 	start := len(b)
-	b = msgp.AppendArrayHeader(beginFrame(b, FrameDeliver), 4)
+	b = msgp.AppendArrayHeader(beginFrame(b, FrameDeliver), 6)
 	b = msgp.AppendUint64(msgp.AppendUint64(b, d.Link), d.Tag)
-	b = AppendEnvelope(msgp.AppendUint64(b, uint64(d.Redeliveries)), &d.Envelope)
+	b = msgp.AppendUint64(msgp.AppendUint64(b, uint64(d.Redeliveries)), d.Mask)
+	b, _ = appendDestination(b, d.From) // the broker has validated it
+	b = AppendEnvelope(b, &d.Envelope)
 	return endFrame(b, start, len(d.Messages))
 }
 
 // ParseDelivery reads a payload into d. d.Messages aliases it.
 func ParseDelivery(payload []byte, d *Delivery) (err error) {
 	r := NewReader(payload)
-	r.Array(4)
+	r.Array(6)
 	d.Link, d.Tag = r.Uint(), r.Uint()
 	d.Redeliveries = int(min(r.Uint(), math.MaxInt32))
-	d.Messages, err = readBatch(&r, FrameDeliver, &d.Envelope)
+	d.Mask, d.From = r.Uint(), next(&r, readDestination)
+	if d.Messages, err = readBatch(&r, FrameDeliver, &d.Envelope); err == nil && d.Mask != 0 && bits.OnesCount64(d.Mask) != d.Count {
+		err = badFrame(FrameDeliver, errors.New("its mask does not match its count"))
+	}
 	return err
+}
+
+func readDestination(b []byte) (d Destination, rest []byte, err error) {
+	if msgp.IsNil(b) {
+		return d, b[1:], nil
+	}
+	text, rest, err := msgp.ReadStringBytes(b)
+	if err == nil {
+		d, err = parseConcrete(text)
+	}
+	return d, rest, err
 }
 
 func readBatch(r *Reader, t FrameType, e *Envelope) ([]byte, error) {

@@ -30,18 +30,19 @@ type Message struct {
 	// Priority lets a message overtake those of lower priority in the broker.
 	Priority Priority
 
-	// Properties holds values of type bool, int8, int16, int32, int64,
-	// float32, float64, string, []byte or nil, which keep their type. An int
-	// arrives as an int64.
-	Properties    map[string]any
+	Properties    Properties
 	CorrelationID string
 	ReplyTo       Destination
 	Type          string
-	// Group, Expiry and DeliveryTime reach the consumer unchanged, the times
-	// to the microsecond. The broker does not act on them.
-	Group        string
-	Expiry       time.Time
+	// Group keeps the messages that share it with one consumer, in order.
+	Group string
+	// Expiry is when an undelivered message stops being worth delivering.
+	Expiry time.Time
+	// DeliveryTime keeps the message from consumers until then.
 	DeliveryTime time.Time
+	// DedupKey makes the broker confirm, and not store, a later message with
+	// the same key, destination and delivery mode, within the dedup window.
+	DedupKey string
 
 	// The rest is set on receipt, and ignored by a send.
 
@@ -52,6 +53,14 @@ type Message struct {
 	// Redeliveries is above zero if a consumer may have seen the message before.
 	Redeliveries int
 }
+
+// The properties that a message gains when it is dead-lettered.
+const (
+	PropertyFailureCause         = "dlqDeliveryFailureCause"
+	PropertyOriginalDestination  = "originalDestination"
+	PropertyOriginalSubscription = "originalSubscription" // of a durable subscription
+	PropertyOriginalExpiry       = "originalExpiration"   // in milliseconds since 1970
+)
 
 // BodyKind is the JMS type of a body.
 type BodyKind uint8

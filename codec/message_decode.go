@@ -1,19 +1,50 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
+	"math/bits"
 	"time"
 
 	"github.com/tinylib/msgp/msgp"
 )
 
-// SkipMessages validates the first n messages of b and returns what follows
-// them. It allocates nothing, and whatever it accepts a [Decoder] can read.
-func SkipMessages(b []byte, n, maxBodySize int) ([]byte, error) {
+// Summary says which of the features that a broker acts on some messages use.
+// Times are in microseconds since 1970.
+type Summary struct {
+	FirstExpiry int64 // the earliest, or 0 if none expires
+	FirstDue    int64 // the earliest delivery time, or 0 if none has one
+	Delayed     int   // how many have a delivery time
+	Groups      bool
+	DedupKeys   bool
+}
+
+// Earlier returns the earlier of two times, of which 0 means never.
+func Earlier(a, b int64) int64 {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
+func (s *Summary) add(v *View) {
+	s.FirstExpiry, s.FirstDue = Earlier(s.FirstExpiry, v.Expiry), Earlier(s.FirstDue, v.DeliveryTime)
+	if v.DeliveryTime != 0 {
+		s.Delayed++
+	}
+	s.Groups, s.DedupKeys = s.Groups || len(v.Group) > 0, s.DedupKeys || len(v.DedupKey) > 0
+}
+
+// Scan validates the first n messages of b, adds them to s and returns what
+// follows them. It allocates nothing.
+func (s *Summary) Scan(b []byte, n, maxBodySize int) ([]byte, error) {
 	for range n {
 		body, fields, rest, err := readBody(b)
 		if err == nil && fields > 1 {
-			rest, err = readHeaders(rest, fields, nil)
+			var v View
+			if rest, err = v.readHeaders(rest, fields, true); err == nil && fields > fieldGroup {
+				s.add(&v)
+			}
 		}
 		if err == nil {
 			err = CheckBodySize(len(body), maxBodySize)
@@ -24,6 +55,37 @@ func SkipMessages(b []byte, n, maxBodySize int) ([]byte, error) {
 		b = rest
 	}
 	return b, nil
+}
+
+// View is an encoded message's fields, which alias it.
+type View struct {
+	Body                         []byte
+	Kind                         BodyKind
+	Properties                   []byte
+	CorrelationID, ReplyTo, Type []byte
+	Group, DedupKey              []byte
+	Expiry, DeliveryTime         int64 // microseconds since 1970, or 0
+}
+
+// Read reads the first message of b, which [Summary.Scan] has passed, and
+// returns what follows it.
+func (v *View) Read(b []byte) []byte {
+	body, fields, rest, _ := readBody(b)
+	if *v = (View{Body: body}); fields > 1 {
+		rest, _ = v.readHeaders(rest, fields, false)
+	}
+	return rest
+}
+
+// Skip returns what follows the first n messages of b, which [Summary.Scan] has passed.
+func Skip(b []byte, n int) []byte {
+	for range n {
+		_, fields, rest, _ := readBody(b)
+		if b = rest; fields > 1 {
+			b, _ = new(View).readHeaders(b, fields, false)
+		}
+	}
+	return b
 }
 
 func readBody(b []byte) (body []byte, fields uint32, rest []byte, err error) {
@@ -42,7 +104,7 @@ func readBody(b []byte) (body []byte, fields uint32, rest []byte, err error) {
 }
 
 var fieldNames = [fieldCount]string{
-	"body", "body kind", "properties", "correlation id", "reply-to", "type", "group", "expiry", "delivery time",
+	"body", "body kind", "properties", "correlation id", "reply-to", "type", "group", "expiry", "delivery time", "dedup key",
 }
 
 // invalidMessage names the part that err is about, unless err names a limit.
@@ -53,10 +115,10 @@ func invalidMessage(part string, err error) error {
 	return Errorf(CodeInvalidMessage, "bad message %s: %v", part, err)
 }
 
-// readHeaders reads the fields after the body into m, or only checks them if
-// m is nil. Nothing in m aliases b.
-func readHeaders(all []byte, fields uint32, m *Message) ([]byte, error) {
-	// Nothing past the limit is looked at, or allocated for.
+// readHeaders reads the fields after the body. Without check it makes sure
+// only of their lengths.
+func (v *View) readHeaders(all []byte, fields uint32, check bool) ([]byte, error) {
+	// Nothing past the limit is looked at.
 	limit := min(len(all), MaxHeaderSize)
 	b := all[:limit]
 	for field := fieldKind; field < int(fields); field++ {
@@ -67,13 +129,28 @@ func readHeaders(all []byte, fields uint32, m *Message) ([]byte, error) {
 		var err error
 		switch field {
 		case fieldKind:
-			b, err = readKind(b, m)
+			var kind uint64
+			if kind, b, err = msgp.ReadUint64Bytes(b); err == nil {
+				v.Kind, err = BodyKind(kind), checkKind(kind)
+			}
 		case fieldProperties:
-			b, err = readProperties(b, m)
-		case fieldExpiry, fieldDeliveryTime:
-			b, err = readTime(b, field, m)
+			v.Properties, b, err = cutProperties(b, check)
+		case fieldCorrelationID:
+			v.CorrelationID, b, err = readString(b, check)
+		case fieldReplyTo:
+			if v.ReplyTo, b, err = readString(b, check); check && err == nil {
+				_, err = parseConcrete(msgp.UnsafeString(v.ReplyTo))
+			}
+		case fieldType:
+			v.Type, b, err = readString(b, check)
+		case fieldGroup:
+			v.Group, b, err = readString(b, check)
+		case fieldExpiry:
+			v.Expiry, b, err = msgp.ReadInt64Bytes(b)
+		case fieldDeliveryTime:
+			v.DeliveryTime, b, err = msgp.ReadInt64Bytes(b)
 		default:
-			b, err = readText(b, field, m)
+			v.DedupKey, b, err = readString(b, check)
 		}
 		if err != nil {
 			if limit < len(all) && errors.Is(err, msgp.ErrShortBytes) {
@@ -85,64 +162,33 @@ func readHeaders(all []byte, fields uint32, m *Message) ([]byte, error) {
 	return all[limit-len(b):], nil
 }
 
-func readKind(b []byte, m *Message) ([]byte, error) {
-	kind, b, err := msgp.ReadUint64Bytes(b)
-	if err != nil {
-		return nil, err
+// CopyHeaders sets m's headers from v. Its properties alias v's.
+func (v *View) CopyHeaders(m *Message) (err error) {
+	m.Kind, m.Properties = v.Kind, EncodedProperties(v.Properties)
+	m.CorrelationID, m.Type, m.Group, m.DedupKey = string(v.CorrelationID), string(v.Type), string(v.Group), string(v.DedupKey)
+	if v.Expiry != 0 {
+		m.Expiry = time.UnixMicro(v.Expiry)
 	}
-	if m != nil {
-		m.Kind = BodyKind(kind)
+	if v.DeliveryTime != 0 {
+		m.DeliveryTime = time.UnixMicro(v.DeliveryTime)
 	}
-	return b, checkKind(kind)
-}
-
-func readTime(b []byte, field int, m *Message) ([]byte, error) {
-	micros, b, err := msgp.ReadInt64Bytes(b)
-	switch {
-	case err != nil || m == nil:
-	case field == fieldExpiry:
-		m.Expiry = time.UnixMicro(micros)
-	default:
-		m.DeliveryTime = time.UnixMicro(micros)
+	if len(v.ReplyTo) > 0 {
+		m.ReplyTo, err = parseConcrete(string(v.ReplyTo))
 	}
-	return b, err
-}
-
-func readText(b []byte, field int, m *Message) ([]byte, error) {
-	text, b, err := readString(b)
-	switch {
-	case err != nil:
-	case field == fieldReplyTo:
-		err = readReplyTo(text, m)
-	case m == nil:
-	case field == fieldCorrelationID:
-		m.CorrelationID = string(text)
-	case field == fieldType:
-		m.Type = string(text)
-	default:
-		m.Group = string(text)
-	}
-	return b, err
-}
-
-func readReplyTo(text []byte, m *Message) error {
-	if m != nil {
-		return m.ReplyTo.UnmarshalText(text)
-	}
-	_, err := ParseDestination(msgp.UnsafeString(text))
 	return err
 }
 
-// Decoder reads the messages of one delivery in turn.
+// Decoder reads the messages of one delivery in turn. It relies on the broker
+// to have checked their text.
 type Decoder struct {
-	shared  Message // what the delivery says of all its messages
-	data    []byte
-	offset  int // of the next message in data
-	last    int // of the message before it
-	nextSeq uint64
+	shared Message // what the delivery says of all its messages
+	data   []byte
+	mask   uint64 // of a sparse delivery: those that remain
+	index  uint64 // of the next message in a dense one
 }
 
-// Reset starts on the messages of d, which the decoder borrows.
+// Reset starts on the messages of d, which the decoder borrows. They are from
+// the consumer's own destination, unless d names another.
 func (dec *Decoder) Reset(d *Delivery, from Destination) {
 	*dec = Decoder{
 		shared: Message{
@@ -150,38 +196,38 @@ func (dec *Decoder) Reset(d *Delivery, from Destination) {
 			Priority:      d.Priority,
 			ID:            d.First,
 			Timestamp:     time.UnixMicro(d.Timestamp),
-			Destination:   from,
+			Destination:   cmp.Or(d.From, from),
 			Redeliveries:  d.Redeliveries,
 		},
-		data:    d.Messages,
-		nextSeq: d.First.Seq,
+		data: d.Messages,
+		mask: d.Mask,
 	}
 }
 
-// Next decodes the next message into m, whose Body then aliases the delivery.
+// Next decodes the next message into m, whose Body and Properties then alias
+// the delivery.
 func (dec *Decoder) Next(m *Message) error {
-	body, fields, rest, err := readBody(dec.data[dec.offset:])
+	body, fields, rest, err := readBody(dec.data)
 	if err != nil {
 		return err
 	}
 	*m = dec.shared
 	m.Body = body[:len(body):len(body)]
-	m.ID.Seq = dec.nextSeq
+	if dec.mask != 0 {
+		dec.index = uint64(bits.TrailingZeros64(dec.mask))
+		dec.mask &= dec.mask - 1
+	}
+	m.ID.Seq += dec.index
+	dec.index++
 	if fields > 1 {
-		if rest, err = readHeaders(rest, fields, m); err != nil {
-			return err
+		var v View
+		if rest, err = v.readHeaders(rest, fields, false); err == nil {
+			err = v.CopyHeaders(m)
 		}
 	}
-	dec.last, dec.offset = dec.offset, len(dec.data)-len(rest)
-	dec.nextSeq++
-	return nil
-}
-
-// Unread undoes the last call to Next.
-func (dec *Decoder) Unread() {
-	dec.offset = dec.last
-	dec.nextSeq--
+	dec.data = rest
+	return err
 }
 
 // Remaining returns the number of bytes not yet decoded.
-func (dec *Decoder) Remaining() int { return len(dec.data) - dec.offset }
+func (dec *Decoder) Remaining() int { return len(dec.data) }

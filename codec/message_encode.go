@@ -20,6 +20,7 @@ const (
 	fieldGroup
 	fieldExpiry
 	fieldDeliveryTime
+	fieldDedupKey
 	fieldCount
 )
 
@@ -39,6 +40,8 @@ func HasHeaders(m *Message) bool { return lastField(m) != fieldBody }
 
 func lastField(m *Message) int {
 	switch {
+	case m.DedupKey != "":
+		return fieldDedupKey
 	case !m.DeliveryTime.IsZero():
 		return fieldDeliveryTime
 	case !m.Expiry.IsZero():
@@ -51,7 +54,7 @@ func lastField(m *Message) int {
 		return fieldReplyTo
 	case m.CorrelationID != "":
 		return fieldCorrelationID
-	case len(m.Properties) > 0:
+	case len(m.Properties.encoded) > 0 || m.Properties.err != nil:
 		return fieldProperties
 	case m.Kind != BytesBody:
 		return fieldKind
@@ -95,15 +98,17 @@ func appendField(b []byte, m *Message, field int) ([]byte, error) {
 	case fieldKind:
 		return msgp.AppendUint8(b, uint8(m.Kind)), checkKind(uint64(m.Kind))
 	case fieldProperties:
-		return appendProperties(b, m.Properties)
+		return m.Properties.appendTo(b)
 	case fieldCorrelationID:
 		return appendText(b, m.CorrelationID)
 	case fieldReplyTo:
-		return appendReplyTo(b, m.ReplyTo)
+		return appendDestination(b, m.ReplyTo)
 	case fieldType:
 		return appendText(b, m.Type)
 	case fieldGroup:
 		return appendText(b, m.Group)
+	case fieldDedupKey:
+		return appendText(b, m.DedupKey)
 	case fieldExpiry:
 		return appendTime(b, m.Expiry)
 	default:
@@ -125,14 +130,14 @@ func appendText(b []byte, s string) ([]byte, error) {
 	return appendString(b, s)
 }
 
-func appendReplyTo(b []byte, d Destination) ([]byte, error) {
+func appendDestination(b []byte, d Destination) ([]byte, error) {
 	if d == (Destination{}) {
 		return msgp.AppendNil(b), nil
 	}
 	if err := d.Validate(); err != nil {
 		return nil, err
 	}
-	var text [len("queue://") + MaxNameSize]byte
+	var text [len("temp-queue://") + MaxNameSize]byte
 	return msgp.AppendStringFromBytes(b, d.appendTo(text[:0])), nil
 }
 

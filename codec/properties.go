@@ -1,152 +1,171 @@
 package codec
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
+	"iter"
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/tinylib/msgp/msgp"
 )
 
-// Integer properties use msgpack's fixed-width formats whatever their value,
-// which is how they keep their JMS type.
-const (
-	formatInt8  = 0xd0
-	formatInt16 = 0xd1
-	formatInt32 = 0xd2
-	formatInt64 = 0xd3
-)
-
-func appendProperties(b []byte, properties map[string]any) ([]byte, error) {
-	if len(properties) == 0 {
-		return msgp.AppendNil(b), nil
-	}
-	if len(properties) > MaxProperties {
-		return nil, tooManyProperties(len(properties))
-	}
-	b = msgp.AppendMapHeader(b, uint32(len(properties)))
-	for name, value := range properties {
-		var err error
-		if b, err = appendString(b, name); err == nil {
-			b, err = appendProperty(b, value)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%.80q: %w", name, err)
-		}
-	}
-	return b, nil
+// Properties is a message's named values, which selectors test. They stay
+// encoded, so carrying them costs one copy, and only what is read is decoded.
+// A copy of a Properties is independent of the original. The zero value is empty.
+//
+// A value is a bool, int8, int16, int32, int64, float32, float64, string,
+// []byte or nil, and keeps its type; an int becomes an int64. Any other makes
+// the send fail.
+type Properties struct {
+	encoded []byte // a msgpack map that never changes
+	err     *error
 }
 
-func tooManyProperties(n int) error {
-	return Errorf(CodeTooLarge, "%d properties are over the limit of %d", n, MaxProperties)
-}
-
-func appendProperty(b []byte, value any) ([]byte, error) {
-	switch v := value.(type) {
-	case nil:
-		return msgp.AppendNil(b), nil
-	case bool:
-		return msgp.AppendBool(b, v), nil
-	case int8:
-		return append(b, formatInt8, byte(v)), nil
-	case int16:
-		return binary.BigEndian.AppendUint16(append(b, formatInt16), uint16(v)), nil
-	case int32:
-		return binary.BigEndian.AppendUint32(append(b, formatInt32), uint32(v)), nil
-	case int64:
-		return binary.BigEndian.AppendUint64(append(b, formatInt64), uint64(v)), nil
-	case int:
-		return binary.BigEndian.AppendUint64(append(b, formatInt64), uint64(v)), nil
-	case float32:
-		return msgp.AppendFloat32(b, v), nil
-	case float64:
-		return msgp.AppendFloat64(b, v), nil
-	case string:
-		return appendString(b, v)
-	case []byte:
-		if len(b)+len(v) > MaxHeaderSize {
-			return nil, headersTooLarge()
-		}
-		return msgp.AppendBytes(b, v), nil
+// PropertiesOf returns the values of a map.
+func PropertiesOf(values map[string]any) (p Properties) {
+	if len(values) == 0 {
+		return p
 	}
-	return nil, fmt.Errorf("it is a %v; use a bool, a signed integer, a float, a string or []byte", reflect.TypeOf(value))
+	b := msgp.AppendMapHeader(nil, uint32(len(values)))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if b = p.appendEntry(b, name, values[name]); b == nil {
+			return p
+		}
+	}
+	return Properties{encoded: b}
 }
 
-// readProperties reads a map into m, or only checks it if m is nil.
-func readProperties(b []byte, m *Message) ([]byte, error) {
-	n, b, err := msgp.ReadMapHeaderBytes(b)
+// EncodedProperties borrows what [Properties.Encoded] has returned.
+func EncodedProperties(encoded []byte) Properties { return Properties{encoded: encoded} }
+
+// Encoded returns a msgpack map, or nothing. The caller must not change it.
+func (p Properties) Encoded() []byte { return p.encoded }
+
+// appendEntry returns nil, and keeps the error, if the entry is not allowed.
+func (p *Properties) appendEntry(b []byte, name string, value any) []byte {
+	b, err := appendString(b, name)
+	if err == nil {
+		b, err = appendProperty(b, value)
+	}
+	if err != nil {
+		p.err = new(fmt.Errorf("%.80q: %w", name, err))
+		return nil
+	}
+	return b
+}
+
+func (p Properties) appendTo(b []byte) ([]byte, error) {
 	switch {
-	case err != nil:
-		return nil, err
-	case n > MaxProperties:
-		return nil, tooManyProperties(int(n))
-	case int(n) > len(b)/2:
-		return nil, msgp.ErrShortBytes
-	case m != nil && n > 0:
-		m.Properties = make(map[string]any, n)
+	case p.err != nil:
+		return nil, *p.err
+	case len(p.encoded) == 0:
+		return msgp.AppendNil(b), nil
+	case p.Len() > MaxProperties:
+		return nil, tooManyProperties(p.Len())
 	}
-	for range n {
-		var name []byte
-		if name, b, err = readString(b); err != nil {
-			return nil, err
-		}
-		var value any
-		if value, b, err = readProperty(b, m != nil); err != nil {
-			return nil, fmt.Errorf("%.80q: %w", name, err)
-		}
-		if m != nil {
-			m.Properties[string(name)] = value
-		}
-	}
-	return b, nil
+	return append(b, p.encoded...), nil
 }
 
-// readProperty returns the value only if keep is set, since boxing allocates.
-func readProperty(b []byte, keep bool) (value any, rest []byte, err error) {
-	if len(b) == 0 {
-		return nil, nil, msgp.ErrShortBytes
-	}
-	switch kind := msgp.NextType(b); kind {
-	case msgp.NilType:
-		return nil, b[1:], nil
-	case msgp.BoolType:
-		return boxed(msgp.ReadBoolBytes, b, keep)
-	case msgp.Float32Type:
-		return boxed(msgp.ReadFloat32Bytes, b, keep)
-	case msgp.Float64Type:
-		return boxed(msgp.ReadFloat64Bytes, b, keep)
-	case msgp.IntType, msgp.UintType:
-		switch b[0] {
-		case formatInt8:
-			return boxed(msgp.ReadInt8Bytes, b, keep)
-		case formatInt16:
-			return boxed(msgp.ReadInt16Bytes, b, keep)
-		case formatInt32:
-			return boxed(msgp.ReadInt32Bytes, b, keep)
-		}
-		return boxed(msgp.ReadInt64Bytes, b, keep)
-	case msgp.StrType:
-		text, rest, err := readString(b)
-		if keep {
-			value = string(text)
-		}
-		return value, rest, err
-	case msgp.BinType:
-		data, rest, err := msgp.ReadBytesZC(b)
-		if keep {
-			value = bytes.Clone(data)
-		}
-		return value, rest, err
-	default:
-		return nil, nil, fmt.Errorf("a property cannot be of type %v", kind)
+// Set adds or replaces a value.
+func (p *Properties) Set(name string, value any) {
+	if b := p.appendEntry(p.without(name, 1), name, value); b != nil {
+		p.encoded = b
 	}
 }
 
-func boxed[T any](read func([]byte) (T, []byte, error), b []byte, keep bool) (value any, rest []byte, err error) {
-	v, rest, err := read(b)
-	if keep {
-		value = v
+// Delete removes a value.
+func (p *Properties) Delete(name string) {
+	if p.encoded = p.without(name, 0); p.Len() == 0 {
+		p.encoded = nil
 	}
-	return value, rest, err
 }
+
+// without returns a new map that lacks name, and whose header counts extra more entries.
+func (p Properties) without(name string, extra uint32) []byte {
+	const longestHeader = 5
+	b, n := make([]byte, longestHeader, longestHeader+len(p.encoded)+len(name)+24), extra
+	for e := range p.entries() {
+		if string(e.name) != name {
+			b, n = append(b, e.whole...), n+1
+		}
+	}
+	header := msgp.AppendMapHeader(make([]byte, 0, longestHeader), n)
+	b = b[longestHeader-len(header):]
+	copy(b, header)
+	return b
+}
+
+type property struct{ name, value, whole []byte }
+
+func (p Properties) entries() iter.Seq[property] {
+	return func(yield func(property) bool) {
+		n, b, _ := msgp.ReadMapHeaderBytes(p.encoded)
+		for range n {
+			name, value, _ := readString(b, false)
+			rest, err := skipProperty(value, false)
+			if err != nil || !yield(property{name, value, b[:len(b)-len(rest)]}) {
+				return
+			}
+			b = rest
+		}
+	}
+}
+
+// find returns bytes that start with name's value. Of a repeated name, the last counts.
+func (p Properties) find(name string) (value []byte) {
+	for e := range p.entries() {
+		if string(e.name) == name {
+			value = e.value
+		}
+	}
+	return value
+}
+
+// Len returns the number of values.
+func (p Properties) Len() int {
+	n, _, _ := msgp.ReadMapHeaderBytes(p.encoded)
+	return int(n)
+}
+
+// All yields each name and value.
+func (p Properties) All() iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		for e := range p.entries() {
+			if value, _, _ := readProperty(e.value, true); !yield(string(e.name), value) {
+				return
+			}
+		}
+	}
+}
+
+// Map returns the values as a new map.
+func (p Properties) Map() map[string]any { return maps.Collect(p.All()) }
+
+// Get returns a value, and whether there is one.
+func (p Properties) Get(name string) (any, bool) {
+	value, _, err := readProperty(p.find(name), true)
+	return value, err == nil
+}
+
+// Text returns a string, and whether there is one of that name.
+func (p Properties) Text(name string) (string, bool) { return typed(p, name, msgp.ReadStringBytes) }
+
+// Bool returns a boolean, and whether there is one of that name.
+func (p Properties) Bool(name string) (value, ok bool) { return typed(p, name, msgp.ReadBoolBytes) }
+
+// Int returns an integer of any width, and whether there is one of that name.
+func (p Properties) Int(name string) (int64, bool) { return typed(p, name, msgp.ReadInt64Bytes) }
+
+// Float returns a float of either width, and whether there is one of that name.
+func (p Properties) Float(name string) (float64, bool) { return typed(p, name, msgp.ReadFloat64Bytes) }
+
+func typed[T any](p Properties, name string, read func([]byte) (T, []byte, error)) (T, bool) {
+	value, _, err := read(p.find(name))
+	return value, err == nil
+}
+
+// Equal reports whether two sets have the same values, of the same types.
+func (p Properties) Equal(other Properties) bool { return reflect.DeepEqual(p.Map(), other.Map()) }
+
+func (p Properties) String() string { return fmt.Sprint(p.Map()) }

@@ -24,9 +24,15 @@ func appendString(b []byte, s string) ([]byte, error) {
 }
 
 // readString returns a str, which aliases b.
-func readString(b []byte) (text, rest []byte, err error) {
-	text, rest, err = msgp.ReadStringZC(b)
-	if !utf8.Valid(text) {
+func readString(b []byte, check bool) (text, rest []byte, err error) {
+	const fixstr, lengthBits = 0xa0, 0x1f
+	if len(b) > 0 && b[0]&^lengthBits == fixstr && int(b[0]&lengthBits) < len(b) {
+		end := 1 + b[0]&lengthBits
+		text, rest = b[1:end], b[end:]
+	} else {
+		text, rest, err = msgp.ReadStringZC(b)
+	}
+	if check && !utf8.Valid(text) {
 		return nil, nil, errNotUTF8
 	}
 	return text, rest, err

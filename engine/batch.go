@@ -43,7 +43,7 @@ func newBatch(budget *budget, e *codec.Envelope, data []byte, buf *codec.Buffer,
 	var err error
 	for i := 0; i*b.stride < e.Count && err == nil; i++ {
 		b.offsets[i] = uint32(len(data) - len(rest))
-		rest, err = codec.SkipMessages(rest, min(b.stride, e.Count-i*b.stride), maxBodySize)
+		rest, err = new(codec.Summary).Scan(rest, min(b.stride, e.Count-i*b.stride), maxBodySize)
 	}
 	if err == nil && len(rest) > 0 {
 		err = codec.Errorf(codec.CodeInvalidMessage, "%d bytes follow the last of a batch's %d messages", len(rest), e.Count)
@@ -92,6 +92,6 @@ func (b *batch) offset(index int) int {
 	if index == b.Count {
 		return len(b.data)
 	}
-	rest, _ := codec.SkipMessages(b.data[b.offsets[index/b.stride]:], index%b.stride, codec.MaxBodySize) // validated before
+	rest := codec.Skip(b.data[b.offsets[index/b.stride]:], index%b.stride)
 	return len(b.data) - len(rest)
 }
