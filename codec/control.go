@@ -3,7 +3,6 @@ package codec
 import (
 	"bytes"
 	"errors"
-	"fmt"
 
 	"github.com/tinylib/msgp/msgp"
 	"github.com/vmihailenco/msgpack/v5"
@@ -196,51 +195,16 @@ func AppendControl(b []byte, c Control) []byte {
 	return endFrame(out.Bytes(), len(b), 0)
 }
 
-var errTrailingBytes = errors.New("bytes follow its last field")
-
 // ParseControl reads f into c, whose type it must have.
 func ParseControl(f Frame, c Control) error {
 	if f.Type != c.frameType() {
 		return Errorf(CodeProtocol, "expected a %v frame, not %v", c.frameType(), f.Type)
 	}
-	// The msgpack library allocates by the lengths it reads and recurses
-	// without limit, so it sees only what has been walked.
-	rest, err := skipValue(f.Payload, maxDepth)
-	switch {
-	case err != nil:
-	case len(rest) > 0:
-		err = errTrailingBytes
-	case msgp.NextType(f.Payload) != msgp.MapType:
-		err = errors.New("its payload is not a map")
-	default:
-		err = msgpack.Unmarshal(f.Payload, c)
+	if len(f.Payload) > 0 && msgp.NextType(f.Payload) != msgp.MapType {
+		return badFrame(f.Type, errors.New("its payload is not a map"))
 	}
-	if err != nil {
+	if err := unmarshal(f.Payload, c, shapeLimits{maxDepth, maxEntries}); err != nil {
 		return badFrame(f.Type, err)
 	}
 	return nil
-}
-
-func skipValue(b []byte, depth int) (rest []byte, err error) {
-	var length uint32
-	valuesPerEntry := 1
-	switch msgp.NextType(b) {
-	case msgp.MapType:
-		length, b, err = msgp.ReadMapHeaderBytes(b)
-		valuesPerEntry = 2
-	case msgp.ArrayType:
-		length, b, err = msgp.ReadArrayHeaderBytes(b)
-	default:
-		return msgp.Skip(b)
-	}
-	if depth == 0 {
-		return nil, fmt.Errorf("values nest more than %d deep", maxDepth)
-	}
-	if length > maxEntries {
-		return nil, fmt.Errorf("an array or map has %d entries; the limit is %d", length, maxEntries)
-	}
-	for n := int(length) * valuesPerEntry; n > 0 && err == nil; n-- {
-		b, err = skipValue(b, depth-1)
-	}
-	return b, err
 }

@@ -62,19 +62,6 @@ const (
 	PropertyOriginalExpiry       = "originalExpiration"   // in milliseconds since 1970
 )
 
-// BodyKind is the JMS type of a body.
-type BodyKind uint8
-
-// The kinds of body. Map, stream and object bodies hold msgpack.
-const (
-	BytesBody BodyKind = iota
-	TextBody
-	MapBody
-	StreamBody
-	ObjectBody
-	NoBody
-)
-
 // MaxPriority is the most urgent priority level; 0 is the least.
 const MaxPriority = 9
 

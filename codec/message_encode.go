@@ -77,6 +77,14 @@ func EncodeHeaders(scratch []byte, m *Message) (Headers, error) {
 	return Headers{fields: uint32(last), encoded: b}, nil
 }
 
+// overLimit returns the error for MaxHeaderSize or MaxBodySize.
+func overLimit(limit int) error {
+	if limit == MaxHeaderSize {
+		return headersTooLarge()
+	}
+	return Errorf(CodeTooLarge, "a message body is over the limit of %d bytes", limit)
+}
+
 func headersTooLarge() error {
 	return Errorf(CodeTooLarge, "headers and properties are over the limit of %d bytes", MaxHeaderSize)
 }
@@ -127,7 +135,7 @@ func appendText(b []byte, s string) ([]byte, error) {
 	if s == "" {
 		return msgp.AppendNil(b), nil
 	}
-	return appendString(b, s)
+	return appendString(b, s, MaxHeaderSize)
 }
 
 func appendDestination(b []byte, d Destination) ([]byte, error) {

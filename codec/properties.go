@@ -44,9 +44,9 @@ func (p Properties) Encoded() []byte { return p.encoded }
 
 // appendEntry returns nil, and keeps the error, if the entry is not allowed.
 func (p *Properties) appendEntry(b []byte, name string, value any) []byte {
-	b, err := appendString(b, name)
+	b, err := appendString(b, name, MaxHeaderSize)
 	if err == nil {
-		b, err = appendProperty(b, value)
+		b, err = appendValue(b, value, MaxHeaderSize)
 	}
 	if err != nil {
 		p.err = new(fmt.Errorf("%.80q: %w", name, err))

@@ -22,7 +22,8 @@ func tooManyProperties(n int) error {
 	return Errorf(CodeTooLarge, "%d properties are over the limit of %d", n, MaxProperties)
 }
 
-func appendProperty(b []byte, value any) ([]byte, error) {
+// appendValue appends the value of a property, or one of a map or stream body.
+func appendValue(b []byte, value any, limit int) ([]byte, error) {
 	switch v := value.(type) {
 	case nil:
 		return msgp.AppendNil(b), nil
@@ -43,10 +44,10 @@ func appendProperty(b []byte, value any) ([]byte, error) {
 	case float64:
 		return msgp.AppendFloat64(b, v), nil
 	case string:
-		return appendString(b, v)
+		return appendString(b, v, limit)
 	case []byte:
-		if len(b)+len(v) > MaxHeaderSize {
-			return nil, headersTooLarge()
+		if len(b)+len(v) > limit {
+			return nil, overLimit(limit)
 		}
 		return msgp.AppendBytes(b, v), nil
 	}
@@ -129,7 +130,7 @@ func readProperty(b []byte, keep bool) (value any, rest []byte, err error) {
 		}
 		return value, rest, err
 	default:
-		return nil, nil, fmt.Errorf("a property cannot be of type %v", kind)
+		return nil, nil, fmt.Errorf("a value cannot be of type %v", kind)
 	}
 }
 

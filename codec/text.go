@@ -12,11 +12,11 @@ import (
 // every redelivery.
 var errNotUTF8 = errors.New("its text is not UTF-8")
 
-// appendString appends s to the headers b, unless that is sure to overfill them.
-func appendString(b []byte, s string) ([]byte, error) {
+// appendString appends s to b, unless that is sure to take b past limit.
+func appendString(b []byte, s string, limit int) ([]byte, error) {
 	switch {
-	case len(b)+len(s) > MaxHeaderSize:
-		return nil, headersTooLarge()
+	case len(b)+len(s) > limit:
+		return nil, overLimit(limit)
 	case !utf8.ValidString(s):
 		return nil, errNotUTF8
 	}
