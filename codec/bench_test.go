@@ -16,7 +16,7 @@ func benchmark(b *testing.B, prepare func(b *testing.B, m *Message, batch []byte
 	}{
 		{"plain", Message{Body: body}},
 		{"text", Message{Body: body, Kind: TextBody}},
-		{"properties", Message{Body: body, Properties: map[string]any{"region": "eu-west", "sku": int64(7), "gift": true}}},
+		{"properties", Message{Body: body, Properties: PropertiesOf(map[string]any{"region": "eu-west", "sku": int64(7), "gift": true})}},
 		{"request", Message{Body: body, CorrelationID: "order-1234567", ReplyTo: Destination{Queue, "replies.checkout"}, Expiry: time.Unix(2e9, 0)}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
@@ -56,7 +56,7 @@ func BenchmarkAppend(b *testing.B) {
 func BenchmarkScan(b *testing.B) {
 	benchmark(b, func(b *testing.B, _ *Message, batch []byte) func() {
 		return func() {
-			if _, err := SkipMessages(batch, benchBatch, DefaultMaxBodySize); err != nil {
+			if _, err := new(Summary).Scan(batch, benchBatch, DefaultMaxBodySize); err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -84,7 +84,7 @@ func (m *Message) Map() (map[string]any, error) {
 	err := m.readEntries(MapBody, msgp.ReadMapHeaderBytes, func(b []byte) ([]byte, error) {
 		name, b, err := readString(b, true)
 		if err == nil {
-			values[string(name)], b, err = readProperty(b, true)
+			values[string(name)], b, err = readValue(b)
 		}
 		return b, err
 	})
@@ -98,7 +98,7 @@ func (m *Message) Map() (map[string]any, error) {
 func (m *Message) Stream() ([]any, error) {
 	values := []any{}
 	err := m.readEntries(StreamBody, msgp.ReadArrayHeaderBytes, func(b []byte) ([]byte, error) {
-		value, rest, err := readProperty(b, true)
+		value, rest, err := readValue(b)
 		values = append(values, value)
 		return rest, err
 	})
@@ -106,6 +106,14 @@ func (m *Message) Stream() ([]any, error) {
 		return nil, err
 	}
 	return values, nil
+}
+
+// readValue checks text, since no broker has looked inside a body.
+func readValue(b []byte) (any, []byte, error) {
+	if _, err := skipProperty(b, true); err != nil {
+		return nil, nil, err
+	}
+	return readProperty(b, true)
 }
 
 // readEntries allocates nothing by the header's count, which may be false.

@@ -12,6 +12,8 @@ func TestParseDestination(t *testing.T) {
 		"orders":             {Queue, "orders"},
 		"queue://Orders":     {Queue, "Orders"},
 		"TOPIC://prices.eur": {Topic, "prices.eur"},
+		"temp-queue://a":     {TemporaryQueue, "a"},
+		"Temp-Topic://a":     {TemporaryTopic, "a"},
 		"topic://a://b":      {Topic, "a://b"},
 		"注文 é/../1":          {Queue, "注文 é/../1"},
 		"topic://" + longest: {Topic, longest},
@@ -46,8 +48,9 @@ func TestBadDestinations(t *testing.T) {
 		"a\u202eb":                         "not printable",
 		" a":                               "space",
 		"a ":                               "space",
-		"a.*":                              "reserved",
-		"a.>":                              "reserved",
+		"a.b*":                             "reserved",
+		"temp-queue://*":                   "reserved",
+		"a.>.b":                            "reserved",
 		"a,b":                              "reserved",
 	} {
 		_, err := ParseDestination(text)
@@ -56,5 +59,31 @@ func TestBadDestinations(t *testing.T) {
 			t.Errorf("the error is not fit for a terminal: %q", reason)
 		}
 	}
-	wantError(t, Destination{Topic + 1, "x"}.Validate(), CodeDestination, "neither")
+	wantError(t, Destination{TemporaryTopic + 1, "x"}.Validate(), CodeDestination, "neither")
+}
+
+func TestPatterns(t *testing.T) {
+	names := []string{"a", "b", "ab", "a.b", "a.c", "b.b", "a.b.c"}
+	for text, want := range map[string]string{
+		"a": "a", "*": "a b ab", ">": "a b ab a.b a.c b.b a.b.c", "a.*": "a.b a.c", "*.b": "a.b b.b",
+		"a.>": "a a.b a.c a.b.c", "*.b.>": "a.b b.b a.b.c", "a.*.c": "a.b.c", "a.b.c.*": "",
+	} {
+		pattern, err := ParseDestination("topic://" + text)
+		must(t, err)
+		var got []string
+		for _, name := range names {
+			if pattern.Matches(Destination{Topic, name}) {
+				got = append(got, name)
+			}
+			if pattern.Matches(Destination{Queue, name}) || pattern.Matches(Destination{TemporaryTopic, name}) {
+				t.Errorf("%v matches %s of another kind", pattern, name)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s matches %q, want %s", text, got, want)
+		}
+		if pattern.IsPattern() != (text != "a") || pattern.IsPattern() == (pattern.Validate() == nil) {
+			t.Errorf("%s is mistaken for a name, or for a pattern", text)
+		}
+	}
 }

@@ -33,7 +33,7 @@ const (
 	FrameReply                        // broker: [Reply]
 	FrameFailure                      // broker: [Failure]
 	FramePublish                      // client: [Publish]
-	FrameConfirm                      // broker: [Counts] of messages confirmed in all, and bytes of new credit
+	FrameConfirm                      // broker: [Counts] of the first unconfirmed sequence number, and bytes of new credit
 	FrameWant                         // client: [Counts] of bytes of credit needed, and bytes given back
 	FrameRefusal                      // broker: [Refusal]
 	FrameDeliver                      // broker: [Delivery]

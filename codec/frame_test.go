@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -26,16 +27,27 @@ var goldenFrames = []struct {
 	value     any
 	payload   string
 }{
-	{1, &Hello{1}, "\x81\xa7version\x01"},
+	{1, &Hello{Version: 1}, "\x81\xa7version\x01"},
+	{1, &Hello{1, "s", "c"}, "\x83\xa7version\x01\xaaconnection\xa1s\xa9client_id\xa1c"},
 	{2, &Welcome{1, 64 << 20, 10000}, "\x83\xa7version\x01\xadmax_body_size\xce\x04\x00\x00\x00\xacheartbeat_ms\xcd\x27\x10"},
 	{3, nil, ""},
 	{4, &Request{ID: 1, Op: OpSync}, "\x82\xa2id\x01\xa2op\xa4sync"},
-	{4, &Request{1, OpClose, 2, "q", 3, 4}, "\x86\xa2id\x01\xa2op\xa5close\xa4link\x02\xabdestination\xa1q\xa4seen\x03\xa5after\x04"},
+	{
+		4, &Request{Op: OpConsume, Transaction: 1, Selector: "a", Subscription: "s", Durable: true, Shared: true, NoLocal: true, Exclusive: true, Browse: true, Holds: true},
+		"\x8b\xa2id\x00\xa2op\xa7consume\xabtransaction\x01\xa8selector\xa1a\xacsubscription\xa1s\xa7durable\xc3\xa6shared\xc3\xa8no_local\xc3\xa9exclusive\xc3\xa6browse\xc3\xa5holds\xc3",
+	},
+	{
+		4, &Request{Op: OpReject, Tag: 1, Count: 2, Outcome: OutcomeDead, Reason: "r", Revoke: true, Stream: []byte{3}, Seq: 4},
+		"\x89\xa2id\x00\xa2op\xa6reject\xa3tag\x01\xa5count\x02\xa7outcome\xa4dead\xa6reason\xa1r\xa6revoke\xc3\xa6stream\xc4\x01\x03\xa3seq\x04",
+	},
+	{4, &Request{ID: 1, Op: OpClose, Link: 2, Destination: "q", Seen: 3, After: 4}, "\x86\xa2id\x01\xa2op\xa5close\xa4link\x02\xabdestination\xa1q\xa4seen\x03\xa5after\x04"},
 	{5, &Reply{ID: 1, Credit: 2}, "\x82\xa2id\x01\xa6credit\x02"},
 	{5, &Reply{ID: 1, Error: &Error{CodeLimit, "x"}}, "\x82\xa2id\x01\xa5error\x82\xa4code\xa5limit\xa6reason\xa1x"},
 	{
-		5, &Reply{ID: 1, Destinations: []DestinationInfo{{Destination{Topic, "t"}, 2, 3, 4, 5, 6}}, Next: 7},
-		"\x83\xa2id\x01\xacdestinations\x91\x86\xabdestination\xa9topic://t\xa7backlog\x02\xa9producers\x03\xa9consumers\x04\xa9published\x05\xa5acked\x06\xa4next\x07",
+		5, &Reply{ID: 1, Destinations: []DestinationInfo{{Destination{Topic, "t"}, 2, 3, 4, 1, 5, 6, 7, 8, 9, 10, []SubscriptionInfo{{"s", "c", true, 1, 2}}}}, Next: 7},
+		"\x83\xa2id\x01\xacdestinations\x91\x8c\xabdestination\xa9topic://t\xa7backlog\x02\xa9producers\x03\xa9consumers\x04\xa7delayed\x01\xa9published\x05\xa5acked\x06" +
+			"\xaaduplicates\x07\xa6failed\x08\xa7expired\x09\xaddead_lettered\x0a\xadsubscriptions\x91" +
+			"\x85\xa4name\xa1s\xa9client_id\xa1c\xa7durable\xc3\xa7backlog\x01\xa9consumers\x02\xa4next\x07",
 	},
 	{
 		5, &Reply{ID: 1, Stats: &Stats{"v", 2, 3, 4, 5, 6}},
@@ -46,10 +58,13 @@ var goldenFrames = []struct {
 	{7, &Publish{1, goldenEnvelope, goldenBatch}, "\x92\x01" + goldenBatchText},
 	{8, Counts{1, 2, 300}, "\x93\x01\x02\xcd\x01\x2c"},
 	{9, Counts{1, 200, 0}, "\x93\x01\xcc\xc8\x00"},
-	{10, &Refusal{1, Error{CodeFull, "x"}}, "\x82\xa4link\x01\xa5error\x82\xa4code\xa4full\xa6reason\xa1x"},
-	{11, &Delivery{1, 2, 3, goldenEnvelope, goldenBatch}, "\x94\x01\x02\x03" + goldenBatchText},
+	{10, &Refusal{true, 1, Error{CodeFull, "x"}}, "\x83\xa4sent\xc3\xa4link\x01\xa5error\x82\xa4code\xa4full\xa6reason\xa1x"},
+	{10, &Refusal{false, 1, Error{CodeFull, "x"}}, "\x82\xa4link\x01\xa5error\x82\xa4code\xa4full\xa6reason\xa1x"},
+	{11, &Delivery{1, 2, 3, 0, Destination{}, goldenEnvelope, goldenBatch}, "\x96\x01\x02\x03\x00\xc0" + goldenBatchText},
+	{11, &Delivery{1, 2, 3, 4, Destination{TemporaryTopic, "t"}, goldenEnvelope, goldenBatch}, "\x96\x01\x02\x03\x04\xaetemp-topic://t" + goldenBatchText},
 	{12, Counts{1, 2, 1 << 20}, "\x93\x01\x02\xce\x00\x10\x00\x00"},
 	{13, Counts{1, 1<<62 - 1, 1}, "\x93\x01\xcf\x3f\xff\xff\xff\xff\xff\xff\xff\x01"},
+	{14, Counts{1, 2, 0}, "\x93\x01\x02\x00"},
 }
 
 func appendFrame(b []byte, t FrameType, value any) []byte {
@@ -70,7 +85,7 @@ func parseFrame(f Frame) (any, error) {
 	switch f.Type {
 	case FramePing:
 		return nil, nil
-	case FrameConfirm, FrameWant, FrameCredit, FrameAck:
+	case FrameConfirm, FrameWant, FrameCredit, FrameAck, FrameResume:
 		return ParseCounts(f)
 	case FramePublish:
 		p := new(Publish)
@@ -107,6 +122,7 @@ func TestGoldenFrames(t *testing.T) {
 }
 
 func TestLinkFramesRoundTripAndMatchTheMsgpackLibrary(t *testing.T) {
+	longest := Destination{TemporaryQueue, strings.Repeat("x", MaxNameSize)}
 	rapid.Check(t, func(t *rapid.T) {
 		link, e := rapid.Uint64().Draw(t, "link"), anyEnvelope.Draw(t, "envelope")
 		a, b := rapid.Uint64Max(1<<62-1).Draw(t, "a"), rapid.Uint64Max(1<<62-1).Draw(t, "b")
@@ -120,7 +136,7 @@ func TestLinkFramesRoundTripAndMatchTheMsgpackLibrary(t *testing.T) {
 		}{
 			{FrameAck, Counts{link, a, b}, []any{uint(link), uint(a), uint(b)}},
 			{FramePublish, &Publish{link, e, []byte{}}, []any{uint(link), envelope}},
-			{FrameDeliver, &Delivery{link, a, redeliveries, e, []byte{}}, []any{uint(link), uint(a), redeliveries, envelope}},
+			{FrameDeliver, &Delivery{link, a, redeliveries, 0, longest, e, []byte{}}, []any{uint(link), uint(a), redeliveries, 0, longest.String(), envelope}},
 		} {
 			want, err := msgpack.Marshal(c.fields)
 			must(t, err)
@@ -149,7 +165,9 @@ func TestBadLinkFramesAreRefused(t *testing.T) {
 		{FramePublish, "92 01 96 c40100 00 01 00 04 c3", "16 bytes"},
 		{FramePublish, "92 01 96 c6ffffffff 00 01", "too few bytes"},
 		{FramePublish, "92 01 96" + stream + "00 01 00 0a c3", "priority 10"},
-		{FrameDeliver, "94 01 00 00 96" + stream + "00 01 00 04 01", "bool"},
+		{FrameDeliver, "96 01 00 00 03 c0 96" + stream + "00 01 00 04 c3", "mask"},
+		{FrameDeliver, "96 01 00 00 00 a12a 96" + stream + "00 01 00 04 c3", "reserved"},
+		{FrameDeliver, "96 01 00 00 00 c0 96" + stream + "00 01 00 04 01", "bool"},
 		{99, "80", "not type-99"},
 	} {
 		wantCheap(t, func() {

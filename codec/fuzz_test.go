@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -46,6 +48,13 @@ func FuzzControl(f *testing.F) {
 			// Neither a nameless entry nor an empty list is ever written.
 			reply.Destinations = append([]DestinationInfo(nil),
 				slices.DeleteFunc(reply.Destinations, func(d DestinationInfo) bool { return d.Destination == Destination{} })...)
+			for i, d := range reply.Destinations {
+				reply.Destinations[i].Subscriptions = append([]SubscriptionInfo(nil), d.Subscriptions...)
+			}
+			reply.Data = append([]byte(nil), reply.Data...)
+		}
+		if request, ok := value.(*Request); ok {
+			request.Stream = append([]byte(nil), request.Stream...)
 		}
 		again, err := parseFrame(Frame{FrameType(frameType), appendFrame(nil, FrameType(frameType), value)[FrameHeaderSize:]})
 		if err != nil || !reflect.DeepEqual(again, value) {
@@ -54,26 +63,28 @@ func FuzzControl(f *testing.F) {
 	})
 }
 
-// FuzzMessage checks that the scan and the decoder accept the same bytes, and
-// that what they accept can be sent on unchanged.
+// FuzzMessage checks that every reader agrees on what the scan accepts, and
+// that it can be sent on unchanged.
 func FuzzMessage(f *testing.F) {
 	full := encode(f, fullMessage())
 	f.Add(full)
 	f.Add(append(encode(f, &Message{}), full...))
 	f.Add(unhex("dc0005 c50001ff cc01 de0002 d90170 cd0100 a170 ca7fc00000 a0 a171"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		rest, scanErr := SkipMessages(data, 1, len(data))
+		rest, scanErr := new(Summary).Scan(data, 1, len(data))
 		var dec Decoder
 		var m Message
 		dec.Reset(&Delivery{Messages: data}, Destination{})
-		if err := dec.Next(&m); fmt.Sprint(err) != fmt.Sprint(scanErr) || (err == nil && dec.Remaining() != len(rest)) {
-			t.Fatalf("the scan leaves %d bytes (%v), and the decoder %d (%v)", len(rest), scanErr, dec.Remaining(), err)
+		err := dec.Next(&m)
+		text := describe(m) // even unchecked properties must be safe to read
+		if scanErr != nil {
+			return
 		}
-		if scanErr == nil {
-			again, err := decode(encode(t, &m))
-			if err != nil || describe(again) != describe(m) {
-				t.Fatalf("%s came back as %s: %v", describe(m), describe(again), err)
-			}
+		if err != nil || dec.Remaining() != len(rest) || len(Skip(data, 1)) != len(rest) || len(new(View).Read(data)) != len(rest) {
+			t.Fatalf("the scan leaves %d bytes, and the decoder %d (%v)", len(rest), dec.Remaining(), err)
+		}
+		if again, err := decode(encode(t, &m)); err != nil || describe(again) != text {
+			t.Fatalf("%s came back as %s: %v", text, describe(again), err)
 		}
 	})
 }
@@ -81,9 +92,49 @@ func FuzzMessage(f *testing.F) {
 // describe is for comparing messages that may hold a NaN.
 func describe(m Message) string {
 	m.Expiry, m.DeliveryTime = m.Expiry.UTC(), m.DeliveryTime.UTC()
-	types := map[string]string{}
-	for name, value := range m.Properties {
-		types[name] = fmt.Sprintf("%T", value)
+	return fmt.Sprintf("%#v %v", m, m.Properties)
+}
+
+// FuzzBody checks that any body is refused with a reason, or else can be made again.
+func FuzzBody(f *testing.F) {
+	f.Add(fullMessage().Properties.Encoded())
+	f.Add(unhex("93 d001 a161 c40100"))
+	f.Add(unhex("82 a44974656d 81 a161 90 a24174 d6ff00000001"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		for _, target := range []any{new(any), new(order), new(map[any]any), new([]map[string]any)} {
+			if err := (&Message{Kind: ObjectBody, Body: body}).Object(target); err != nil {
+				wantError(t, err, CodeInvalidMessage, "object body")
+			}
+		}
+		if values, err := (&Message{Kind: MapBody, Body: body}).Map(); err == nil {
+			wantRemade(t, values, Map, (*Message).Map)
+		}
+		if values, err := (&Message{Kind: StreamBody, Body: body}).Stream(); err == nil {
+			wantRemade(t, values, func(v []any) (*Message, error) { return Stream(v...) }, (*Message).Stream)
+		}
+	})
+}
+
+func wantRemade[T any](t *testing.T, values T, write func(T) (*Message, error), read func(*Message) (T, error)) {
+	m, err := write(values)
+	must(t, err)
+	if again, err := read(m); err != nil || fmt.Sprint(again) != fmt.Sprint(values) {
+		t.Fatalf("%v came back as %v: %v", values, again, err)
 	}
-	return fmt.Sprintf("%#v %q", m, types)
+}
+
+// FuzzPattern checks wildcards against a regular expression.
+func FuzzPattern(f *testing.F) {
+	f.Add("a.*.>", "a.b")
+	f.Add("*.", ".")
+	f.Fuzz(func(t *testing.T, pattern, name string) {
+		p, d := Destination{Queue, pattern}, Destination{Queue, name}
+		if p.ValidatePattern() != nil || d.Validate() != nil {
+			return
+		}
+		expression := strings.NewReplacer(`\*`, `[^.]*`, `\.>`, `(\..*)?`, `>`, `.*`).Replace(regexp.QuoteMeta(pattern))
+		if want := regexp.MustCompile("^" + expression + "$").MatchString(name); p.Matches(d) != want {
+			t.Fatalf("%q on %q: want %v", pattern, name, want)
+		}
+	})
 }

@@ -12,13 +12,15 @@ import (
 	"github.com/tinylib/msgp/msgp"
 )
 
-// wantRefused checks that the scan and the decoder both refuse a message, cheaply.
+// wantRefused checks that the scan refuses a message, cheaply, and that the
+// decoder does too, unless the fault is in text, which it leaves to the scan.
 func wantRefused(t tester, message []byte, code Code, cause string) {
 	t.Helper()
 	wantCheap(t, func() {
 		wantError(t, scan(message), code, cause)
-		_, err := decode(message)
-		wantError(t, err, code, cause)
+		if _, err := decode(message); !strings.Contains(cause, "UTF-8") && cause != "reply-to" {
+			wantError(t, err, code, cause)
+		}
 	})
 }
 
@@ -26,9 +28,9 @@ func TestBadMessagesAreRefused(t *testing.T) {
 	for _, c := range []struct{ name, message, cause string }{
 		{"nothing", "", "array"},
 		{"not an array", "c400", "array"},
-		{"no fields", "90", "1 to 9 fields"},
-		{"ten fields", "9a c400 c0c0c0c0c0c0c0c0c0", "1 to 9 fields"},
-		{"four billion fields", "dd ffffffff", "1 to 9 fields"},
+		{"no fields", "90", "1 to 10 fields"},
+		{"eleven fields", "9b c400 c0c0c0c0c0c0c0c0c0c0", "1 to 10 fields"},
+		{"four billion fields", "dd ffffffff", "1 to 10 fields"},
 		{"nil body", "91 c0", "body"},
 		{"str body", "91 a0", "body"},
 		{"huge body", "91 c6ffffffff", "body"},
@@ -46,6 +48,8 @@ func TestBadMessagesAreRefused(t *testing.T) {
 		{"header that is not UTF-8", "94 c400 c0c0 a1ff", "correlation id: its text is not UTF-8"},
 		{"huge header", "94 c400 c0c0 dbffffffff", "correlation id"},
 		{"empty reply-to", "95 c400 c0c0c0 a0", "reply-to"},
+		{"wildcard reply-to", "95 c400 c0c0c0 a12a", "reply-to"},
+		{"dedup key that is not UTF-8", "9a c400 c0c0c0c0c0c0c0c0 a1ff", "dedup key: its text is not UTF-8"},
 		{"time as text", "98 c400 c0c0c0c0c0c0 a0", "expiry"},
 	} {
 		t.Run(c.name, func(t *testing.T) { wantRefused(t, unhex(c.message), CodeInvalidMessage, c.cause) })
@@ -62,12 +66,14 @@ func TestBadMessagesAreNotEncoded(t *testing.T) {
 		cause string
 	}{
 		{Message{Kind: NoBody + 1}, "kind 6"},
-		{Message{Properties: map[string]any{"p": uint8(1)}}, `"p": it is a uint8`},
-		{Message{Properties: map[string]any{"\xff": 1}}, "UTF-8"},
-		{Message{Properties: map[string]any{"p": "\xff"}}, "UTF-8"},
+		{Message{Properties: PropertiesOf(map[string]any{"p": uint8(1)})}, `"p": it is a uint8`},
+		{Message{Properties: PropertiesOf(map[string]any{"\xff": 1})}, "UTF-8"},
+		{Message{Properties: PropertiesOf(map[string]any{"p": "\xff"})}, "UTF-8"},
 		{Message{CorrelationID: "\xff"}, "correlation id: its text is not UTF-8"},
 		{Message{Type: "\xed\xa0\x80"}, "type: its text is not UTF-8"},
 		{Message{Group: "é"[:1]}, "group: its text is not UTF-8"},
+		{Message{ReplyTo: Destination{Topic, "a.*"}}, "reply-to"},
+		{Message{DedupKey: "\xff"}, "dedup key"},
 		{Message{ReplyTo: Destination{Kind: Topic}}, "reply-to"},
 		{Message{Expiry: time.UnixMicro(math.MaxInt64).Add(time.Microsecond)}, "expiry"},
 		{Message{Expiry: time.Unix(math.MaxInt64, 0)}, "expiry"},
@@ -110,7 +116,7 @@ func TestHeaderLimit(t *testing.T) {
 	const around = 2 + 5 // the kind, the absent properties, and the str's own header
 	text := strings.Repeat("x", MaxHeaderSize-around+1)
 	atLimit := encode(t, &Message{CorrelationID: text[1:]})
-	if rest, err := SkipMessages(slices.Concat(atLimit, atLimit, []byte{7}), 2, 0); err != nil || !bytes.Equal(rest, []byte{7}) {
+	if rest, err := new(Summary).Scan(slices.Concat(atLimit, atLimit, []byte{7}), 2, 0); err != nil || !bytes.Equal(rest, []byte{7}) {
 		t.Fatalf("headers at the limit left %d bytes: %v", len(rest), err)
 	}
 	_, err := EncodeHeaders(nil, &Message{CorrelationID: text})
@@ -125,8 +131,8 @@ func TestLargeHeadersAreRefusedBeforeTheyAreCopied(t *testing.T) {
 	large := make([]byte, 2*MaxHeaderSize)
 	for _, m := range []Message{
 		{Group: string(large)},
-		{Properties: map[string]any{"p": large}},
-		{Properties: map[string]any{"p": string(large)}},
+		{Properties: PropertiesOf(map[string]any{"p": large})},
+		{Properties: PropertiesOf(map[string]any{"p": string(large)})},
 	} {
 		wantCheap(t, func() {
 			_, err := EncodeHeaders(nil, &m)
@@ -137,16 +143,17 @@ func TestLargeHeadersAreRefusedBeforeTheyAreCopied(t *testing.T) {
 }
 
 func TestPropertyLimit(t *testing.T) {
-	m := Message{Properties: map[string]any{}}
+	values := map[string]any{}
 	for i := range MaxProperties {
-		m.Properties[strconv.Itoa(i)] = nil
+		values[strconv.Itoa(i)] = nil
 	}
+	m := Message{Properties: PropertiesOf(values)}
 	atLimit := encode(t, &m)
 	must(t, scan(atLimit))
-	if got, err := decode(atLimit); err != nil || len(got.Properties) != MaxProperties {
-		t.Fatalf("got %d properties: %v", len(got.Properties), err)
+	if got, err := decode(atLimit); err != nil || got.Properties.Len() != MaxProperties {
+		t.Fatalf("got %d properties: %v", got.Properties.Len(), err)
 	}
-	m.Properties["one more"] = nil
+	m.Properties.Set("one more", nil)
 	_, err := EncodeHeaders(nil, &m)
 	wantError(t, err, CodeTooLarge, "4097 properties")
 	wantRefused(t, unhex("93 c400 c0 de1001"), CodeTooLarge, "4097 properties")

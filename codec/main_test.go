@@ -74,6 +74,6 @@ func decode(b []byte) (m Message, err error) {
 }
 
 func scan(b []byte) error {
-	_, err := SkipMessages(b, 1, DefaultMaxBodySize)
+	_, err := new(Summary).Scan(b, 1, DefaultMaxBodySize)
 	return err
 }

@@ -36,7 +36,8 @@ type Message struct {
 	Type          string
 	// Group keeps the messages that share it with one consumer, in order.
 	Group string
-	// Expiry is when an undelivered message stops being worth delivering.
+	// Expiry is when an undelivered message stops being worth delivering. As in
+	// JMS, the very start of 1970 means never, like the zero time.
 	Expiry time.Time
 	// DeliveryTime keeps the message from consumers until then.
 	DeliveryTime time.Time

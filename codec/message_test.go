@@ -24,26 +24,27 @@ var (
 		rapid.Map(rapid.SampledFrom([]int{255, 256, 65535, 65536}), func(n int) []byte { return bytes.Repeat([]byte{0xc1}, n) }),
 	)
 	anyText  = rapid.OneOf(rapid.String(), rapid.StringN(30, 300, -1))
-	anyTime  = rapid.Map(rapid.Int64(), time.UnixMicro)
+	anyTime  = rapid.Map(rapid.Int64().Filter(func(n int64) bool { return n != 0 }), time.UnixMicro)
 	anyValue = rapid.OneOf(
 		rapid.Just[any](nil), rapid.Bool().AsAny(), anyText.AsAny(), rapid.SliceOfN(rapid.Byte(), 1, 300).AsAny(),
 		rapid.Int8().AsAny(), rapid.Int16().AsAny(), rapid.Int32().AsAny(), rapid.Int64().AsAny(),
 		rapid.Float32().AsAny(), rapid.Float64().AsAny(),
 	)
 	anyDestination = rapid.Custom(func(t *rapid.T) Destination {
-		return Destination{DestinationKind(rapid.IntRange(0, 1).Draw(t, "kind")), rapid.StringMatching(`[a-zA-Z0-9é注.:/_-]{1,60}`).Draw(t, "name")}
+		return Destination{DestinationKind(rapid.IntRange(0, int(TemporaryTopic)).Draw(t, "kind")), rapid.StringMatching(`[a-zA-Z0-9é注.:/_-]{1,60}`).Draw(t, "name")}
 	})
 	anyMessage = rapid.Custom(func(t *rapid.T) Message {
 		return Message{
 			Body:          anyBytes.Draw(t, "body"),
 			Kind:          BodyKind(rapid.IntRange(0, int(NoBody)).Draw(t, "kind")),
-			Properties:    optional(rapid.MapOfN(anyText, anyValue, 1, 20)).Draw(t, "properties"),
+			Properties:    PropertiesOf(optional(rapid.MapOfN(anyText, anyValue, 1, 20)).Draw(t, "properties")),
 			CorrelationID: optional(anyText).Draw(t, "correlation id"),
 			ReplyTo:       optional(anyDestination).Draw(t, "reply-to"),
 			Type:          optional(anyText).Draw(t, "type"),
 			Group:         optional(anyText).Draw(t, "group"),
 			Expiry:        optional(anyTime).Draw(t, "expiry"),
 			DeliveryTime:  optional(anyTime).Draw(t, "delivery time"),
+			DedupKey:      optional(anyText).Draw(t, "dedup key"),
 		}
 	})
 	anyEnvelope = rapid.Custom(func(t *rapid.T) Envelope {
@@ -60,11 +61,11 @@ var (
 func fullMessage() *Message {
 	return &Message{
 		Body: []byte("hi"), Kind: TextBody, CorrelationID: "c", ReplyTo: Destination{Topic, "r"}, Type: "t", Group: "g",
-		Expiry: time.UnixMicro(1 << 50), DeliveryTime: time.UnixMicro(-1),
-		Properties: map[string]any{
+		Expiry: time.UnixMicro(1 << 50), DeliveryTime: time.UnixMicro(-1), DedupKey: "k",
+		Properties: PropertiesOf(map[string]any{
 			"nil": nil, "bool": true, "int8": int8(-1), "int16": int16(300), "int32": int32(1 << 20), "int64": int64(1 << 40),
 			"float32": float32(1.5), "float64": 2.5, "string": "héllo", "bytes": []byte{0xff},
-		},
+		}),
 	}
 }
 
@@ -76,7 +77,7 @@ func TestBatchRoundTrip(t *testing.T) {
 		for i := range sent {
 			d.Messages = append(d.Messages, encode(t, &sent[i])...)
 		}
-		if rest, err := SkipMessages(d.Messages, len(sent), DefaultMaxBodySize); err != nil || len(rest) > 0 {
+		if rest, err := new(Summary).Scan(d.Messages, len(sent), DefaultMaxBodySize); err != nil || len(rest) > 0 {
 			t.Fatalf("the scan left %d bytes: %v", len(rest), err)
 		}
 		var dec Decoder
@@ -86,10 +87,6 @@ func TestBatchRoundTrip(t *testing.T) {
 			want.ID, want.Timestamp = ID{d.First.Stream, d.First.Seq + uint64(i)}, time.UnixMicro(d.Timestamp)
 			want.Priority, want.NonPersistent, want.Destination, want.Redeliveries = d.Priority, !d.Persistent, from, d.Redeliveries
 			must(t, dec.Next(&got))
-			if rapid.Bool().Draw(t, "unread") {
-				dec.Unread()
-				must(t, dec.Next(&got))
-			}
 			if !reflect.DeepEqual(got, want) {
 				t.Fatalf("message %d:\n got %+v\nwant %+v", i, got, want)
 			}
@@ -124,7 +121,7 @@ func TestAbsentFieldsCostNothing(t *testing.T) {
 		{Message{Body: make([]byte, 255)}, 3},
 		{Message{Body: make([]byte, 256)}, 4},
 		{Message{Body: make([]byte, 65536)}, 6},
-		{Message{Priority: PriorityOf(9), NonPersistent: true, Timestamp: time.Unix(1, 0), Properties: map[string]any{}}, 3},
+		{Message{Priority: PriorityOf(9), NonPersistent: true, Timestamp: time.Unix(1, 0), Properties: PropertiesOf(map[string]any{})}, 3},
 		{Message{Kind: TextBody}, 4},
 		{Message{Group: "g"}, 3 + 5 + 2}, // a byte for each absent field before it
 	} {
@@ -137,10 +134,12 @@ func TestAbsentFieldsCostNothing(t *testing.T) {
 func TestMessageBytesMatchTheMsgpackLibrary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := anyMessage.Draw(t, "message")
-		if names := slices.Sorted(maps.Keys(m.Properties)); len(names) > 1 {
-			m.Properties = map[string]any{names[0]: m.Properties[names[0]]} // a map has no order
+		values := m.Properties.Map()
+		if names := slices.Sorted(maps.Keys(values)); len(names) > 1 {
+			values = map[string]any{names[0]: values[names[0]]} // a map has no order
+			m.Properties = PropertiesOf(values)
 		}
-		fields := []any{m.Body, int(m.Kind), m.Properties, m.CorrelationID, m.ReplyTo.String(), m.Type, m.Group, m.Expiry, m.DeliveryTime}
+		fields := []any{m.Body, int(m.Kind), values, m.CorrelationID, m.ReplyTo.String(), m.Type, m.Group, m.Expiry, m.DeliveryTime, m.DedupKey}
 		for i, field := range fields {
 			switch v := field.(type) {
 			case string:
@@ -148,7 +147,7 @@ func TestMessageBytesMatchTheMsgpackLibrary(t *testing.T) {
 					fields[i] = nil
 				}
 			case map[string]any:
-				if v == nil {
+				if len(v) == 0 {
 					fields[i] = nil
 				}
 			case time.Time:
@@ -184,8 +183,8 @@ func signed(n int64) any {
 
 func TestGoldenMessage(t *testing.T) {
 	m := fullMessage()
-	m.Properties = map[string]any{"n": int16(1)}
-	want := unhex("99 c4026869 01 81a16ed10001 a163 a9746f7069633a2f2f72 a174 a167 d30004000000000000 ff")
+	m.Properties = PropertiesOf(map[string]any{"n": int16(1)})
+	want := unhex("9a c4026869 01 81a16ed10001 a163 a9746f7069633a2f2f72 a174 a167 d30004000000000000 ff a16b")
 	if got := encode(t, m); !bytes.Equal(got, want) {
 		t.Fatalf("got %x", got)
 	}
@@ -197,29 +196,31 @@ func TestPropertyTypes(t *testing.T) {
 		{[]byte(nil), []byte{}},
 		{math.Inf(-1), math.Inf(-1)},
 	} {
-		m, err := decode(encode(t, &Message{Properties: map[string]any{"p": c.sent}}))
-		if err != nil || !reflect.DeepEqual(m.Properties["p"], c.want) {
-			t.Errorf("%#v arrived as %#v: %v", c.sent, m.Properties["p"], err)
+		m, err := decode(encode(t, &Message{Properties: PropertiesOf(map[string]any{"p": c.sent})}))
+		if err != nil || !reflect.DeepEqual(m.Properties.Map()["p"], c.want) {
+			t.Errorf("%#v arrived as %#v: %v", c.sent, m.Properties.Map()["p"], err)
 		}
 	}
 	// Other languages' libraries write the shortest format, which names no JMS type.
 	for format, want := range map[string]int64{"05": 5, "ff": -1, "ccc8": 200, "cd0100": 256, "ce00010000": 65536, "cf7fffffffffffffff": math.MaxInt64} {
 		m, err := decode(unhex("93 c400 c0 81 a170" + format))
-		if err != nil || m.Properties["p"] != any(want) {
-			t.Errorf("%s arrived as %#v: %v", format, m.Properties["p"], err)
+		if err != nil || m.Properties.Map()["p"] != any(want) {
+			t.Errorf("%s arrived as %#v: %v", format, m.Properties.Map()["p"], err)
 		}
 	}
 }
 
-func TestOnlyTheBodyAliasesADelivery(t *testing.T) {
+func TestOnlyTheBodyAndPropertiesAliasADelivery(t *testing.T) {
 	want := fullMessage()
 	data := encode(t, want)
 	got, err := decode(data)
 	must(t, err)
-	if cap(got.Body) != len(got.Body) {
-		t.Error("an append to the body would overwrite what follows it")
+	if encoded := got.Properties.Encoded(); cap(got.Body) != len(got.Body) || cap(encoded) != len(encoded) {
+		t.Error("an append would overwrite what follows")
 	}
+	values := got.Properties.Map()
 	clear(data)
+	got.Properties = PropertiesOf(values)
 	want.Body, want.Timestamp, want.NonPersistent = []byte{0, 0}, time.UnixMicro(0), true
 	if !reflect.DeepEqual(&got, want) {
 		t.Errorf("\n got %+v\nwant %+v", got, want)
@@ -233,8 +234,13 @@ func TestPerMessagePathsAllocateNothing(t *testing.T) {
 	plain, scratch, out := encode(t, &Message{Body: []byte("x")}), make([]byte, 1024), make([]byte, 1024)
 	for name, f := range map[string]func() error{
 		"scan": func() error {
-			_, err := SkipMessages(batch, 3, DefaultMaxBodySize)
+			_, err := new(Summary).Scan(batch, 3, DefaultMaxBodySize)
 			return err
+		},
+		"view and skip": func() error {
+			var v View
+			Skip(v.Read(batch), 2)
+			return nil
 		},
 		"append": func() error {
 			headers, err := EncodeHeaders(scratch, full)
