@@ -1,7 +1,8 @@
 package codec
 
 import (
-	"fmt"
+	"encoding/hex"
+	"strconv"
 	"time"
 )
 
@@ -88,4 +89,10 @@ type ID struct {
 	Seq    uint64
 }
 
-func (id ID) String() string { return fmt.Sprintf("ID:%x:%d", id.Stream[:], id.Seq) }
+func (id ID) String() string { return string(id.Append(make([]byte, 0, 64))) }
+
+// Append appends the form that String returns, "ID:<stream in hex>:<seq>".
+func (id ID) Append(b []byte) []byte {
+	b = hex.AppendEncode(append(b, "ID:"...), id.Stream[:])
+	return strconv.AppendUint(append(b, ':'), id.Seq, 10)
+}

@@ -239,8 +239,8 @@ func TestPerMessagePathsAllocateNothing(t *testing.T) {
 		},
 		"view and skip": func() error {
 			var v View
-			Skip(v.Read(batch), 2)
-			return nil
+			_, err := new(Summary).Scan(Skip(v.Read(batch), 1), 1, 0)
+			return err
 		},
 		"append": func() error {
 			headers, err := EncodeHeaders(scratch, full)
