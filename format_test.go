@@ -24,7 +24,7 @@ func sampleMessage(n int) *client.Message {
 		m.Priority, m.Kind = client.PriorityOf(9), client.TextBody
 		m.CorrelationID, m.Type, m.Group, m.ReplyTo = fmt.Sprint("c", n), "order", "größe", client.Queue("replies")
 		m.Expiry, m.DeliveryTime = time.UnixMicro(1<<56), time.UnixMicro(1<<50)
-		m.Properties = map[string]any{"n": int64(n), "small": int8(-3), "gift": true, "price": 9.5, "who": "Zoë", "raw": []byte{0, 255}}
+		m.Properties = client.PropertiesOf(map[string]any{"n": int64(n), "small": int8(-3), "gift": true, "price": 9.5, "who": "Zoë", "raw": []byte{0, 255}})
 	}
 	return m
 }

@@ -73,7 +73,8 @@ func TestCloseDuringTrafficLeavesNothingAndLosesNothing(t *testing.T) {
 		urls := broker.URLs()
 		cfg.Listen[0] = hostPort(urls[0]) // the next round needs this port back
 
-		conns := []*client.Connection{must(broker.Connect(ctx)), must(client.Dial(ctx, urls[0])), must(client.Dial(ctx, urls[1]))}
+		once := client.ReconnectFor(0)
+		conns := []*client.Connection{must(broker.Connect(ctx)), must(client.Dial(ctx, urls[0], once)), must(client.Dial(ctx, urls[1], once))}
 		if all := must(conns[0].Destinations(ctx)); round > 0 && all[0].Backlog != confirmed.Load() {
 			t.Fatalf("round %d: %d messages were confirmed, and %d kept", round, confirmed.Load(), all[0].Backlog)
 		}

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"runtime/debug"
 	"slices"
@@ -180,13 +181,10 @@ func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
 // URLs returns what a client dials for each address of [Config.Listen].
 func (b *Broker) URLs() []string { return slices.Clone(b.urls) }
 
-// Connect returns a client connection that uses no socket.
-func (b *Broker) Connect(ctx context.Context) (*client.Connection, error) {
-	pipe, err := b.server.Pipe(b.protocol)
-	if err != nil {
-		return nil, err
-	}
-	return client.Open(ctx, pipe)
+// Connect returns a client connection that uses no socket. It ends when the
+// broker closes.
+func (b *Broker) Connect(ctx context.Context, options ...client.ConnectionOption) (*client.Connection, error) {
+	return client.Open(ctx, func(context.Context) (io.ReadWriteCloser, error) { return b.server.Pipe(b.protocol) }, options...)
 }
 
 // Close confirms what clients have sent, ends their connections, and leaves

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,23 +23,16 @@ const (
 	maxAckDelay = 10 * time.Millisecond
 )
 
-// The low bits of an acker's progress hold the state of the first message that
-// is not finished.
-const (
-	nextSeen  = 1 << iota // the program has had it
-	nextTaken             // and has it still: its handler has not failed
-	stateBits = iota
-)
-
 // acker turns a consumer's progress into ack and credit frames. The program's
 // side costs one atomic store a message; the connection's writer does the rest.
 type acker struct {
 	consumer      *Consumer
-	fixedPrefetch int // 0 to follow the consumer's pace
+	fixedPrefetch bool
 
-	progress   atomic.Uint64 // the number of finished messages, and the state of the next
-	freedBytes atomic.Uint64
-	requested  atomic.Uint64 // messages covered by Session.Acknowledge
+	progress   atomic.Uint64 // twice the number of finished messages, plus 1 if a handler has the next
+	freedBytes atomic.Int64
+	requested  atomic.Uint64 // messages covered by Acknowledge or Commit
+	wanted     atomic.Uint64 // without prefetch: messages that the program has asked for
 	prefetch   atomic.Uint64
 	timerSet   atomic.Bool
 	timer      *time.Timer
@@ -47,18 +41,20 @@ type acker struct {
 	reportAt        uint64
 	unreportedBytes int
 
-	// The writer's side: totals that it has sent.
-	acked, granted, grantedBytes uint64
-	grantedAt                    time.Time
-	finishedAtGrant              uint64
+	// The writer's side. The consumer's lock comes before this one.
+	mu              sync.Mutex
+	base            uint64 // the tag of the wire's first message; written under both locks
+	frames          []byte // for the next write
+	acked, granted  uint64 // totals that are sent, or in frames
+	grantedBytes    int64
+	grantedAt       time.Time // zero until the wire's first grant
+	finishedAtGrant uint64
+	revoking        int // credit waits while the broker may yet set it to 0
 }
 
 func (a *acker) init(c *Consumer) {
 	a.consumer = c
 	a.prefetch.Store(firstPrefetch)
-	if a.fixedPrefetch > 0 {
-		a.prefetch.Store(uint64(a.fixedPrefetch))
-	}
 	a.timer = time.AfterFunc(maxAckDelay, func() {
 		a.timerSet.Store(false)
 		a.report()
@@ -66,19 +62,16 @@ func (a *acker) init(c *Consumer) {
 	a.timer.Stop()
 }
 
-func (a *acker) finished() uint64 { return a.progress.Load() >> stateBits }
-func (a *acker) seen() uint64     { return a.finishedOr(nextSeen) }
-func (a *acker) taken() uint64    { return a.finishedOr(nextTaken) }
+func (a *acker) finished() uint64 { return a.progress.Load() / 2 }
+func (a *acker) seen() uint64     { return (a.progress.Load() + 1) / 2 }
+func (a *acker) onDemand() bool   { return a.prefetch.Load() == 0 }
 
-// finishedOr counts the messages that are finished or in the given state.
-func (a *acker) finishedOr(state uint64) uint64 {
-	progress := a.progress.Load()
-	return progress>>stateBits + min(progress&state, 1)
-}
+// onWire returns what the broker calls a tag.
+func (a *acker) onWire(tag uint64) uint64 { return max(tag, a.base) - a.base }
 
 // acknowledged returns how many messages the broker may settle.
 func (a *acker) acknowledged() uint64 {
-	if a.consumer.owner.clientAck {
+	if a.consumer.owner.mode != autoAck {
 		return a.requested.Load()
 	}
 	return max(a.requested.Load(), a.finished())
@@ -87,17 +80,14 @@ func (a *acker) acknowledged() uint64 {
 // begin records that the program has the message with this tag, and has
 // finished with all before it.
 func (a *acker) begin(tag uint64) {
-	a.progress.Store(tag<<stateBits | nextSeen | nextTaken)
+	a.progress.Store(2*tag + 1)
 	a.schedule(tag, false)
 }
-
-// putBack undoes begin for a message whose handler has failed.
-func (a *acker) putBack(tag uint64) { a.progress.Store(tag<<stateBits | nextSeen) }
 
 // finish records that the program has finished with n messages.
 func (a *acker) finish(n uint64, dry bool) {
 	if n > a.finished() {
-		a.progress.Store(n << stateBits)
+		a.progress.Store(2 * n)
 		a.schedule(n, dry)
 	}
 }
@@ -116,44 +106,80 @@ func quarter(n uint64) uint64 { return max(n/4, 1) }
 
 // free records that a delivery of size bytes is used up.
 func (a *acker) free(size int) {
-	a.freedBytes.Add(uint64(size))
+	a.freedBytes.Add(int64(size))
 	if a.unreportedBytes += size; a.unreportedBytes >= prefetchBytes/4 {
 		a.unreportedBytes = 0
 		a.report()
 	}
 }
 
-// acknowledgeTaken returns how many messages it covers, and whether the
-// consumer is open to send that.
-func (a *acker) acknowledgeTaken() (n uint64, open bool) {
-	for n = a.taken(); ; {
-		if old := a.requested.Load(); old >= n || a.requested.CompareAndSwap(old, n) {
-			return n, a.report()
-		}
-	}
-}
+// want asks for n messages in all, and reports whether that is news.
+func (a *acker) want(n uint64) bool { return a.onDemand() && a.wanted.Swap(n) != n }
 
-// report makes the writer call appendFrames, if the consumer is attached.
+// report makes the writer call appendFrames, and returns false once the
+// consumer has closed.
 func (a *acker) report() bool { return a.consumer.owner.conn.markDirty(a.consumer) }
 
+// queue sends frame after the progress so far, and before any that is made later.
+func (a *acker) queue(frame []byte, revokes bool) {
+	a.mu.Lock()
+	a.frames = append(a.appendProgress(a.frames), frame...)
+	if revokes {
+		a.revoking++
+	}
+	a.mu.Unlock()
+	a.report()
+}
+
+func (a *acker) ackOne(tag uint64) {
+	a.queue(codec.AppendCounts(nil, codec.FrameAck, codec.Counts{Link: a.consumer.id, A: a.onWire(tag), B: 1}), false)
+}
+
+// revoked records that the broker has set the credit to 0, having sent so much.
+func (a *acker) revoked(arrived uint64, arrivedBytes int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.revoking--
+	a.granted, a.grantedBytes = arrived, arrivedBytes
+	a.wanted.Store(0)
+}
+
+// restart prepares for a new wire, whose tags and credit begin at 0.
+func (a *acker) restart(arrived uint64, arrivedBytes int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.base, a.acked, a.granted, a.grantedBytes = arrived, arrived, arrived, arrivedBytes
+	a.frames, a.revoking, a.grantedAt = nil, 0, time.Time{}
+	a.wanted.Store(0)
+}
+
 func (a *acker) appendFrames(b []byte) []byte {
-	link := a.consumer.id
-	if acked := a.acknowledged(); acked > a.acked {
-		b = codec.AppendCounts(b, codec.FrameAck, codec.Counts{Link: link, A: a.acked, B: acked - a.acked})
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	b, a.frames = append(b, a.frames...), a.frames[:0]
+	return a.appendProgress(b)
+}
+
+func (a *acker) appendProgress(b []byte) []byte {
+	c := a.consumer
+	void := c.voidBelow.Load()
+	a.acked = max(a.acked, void)
+	if acked := a.acknowledged(); acked > a.acked && !c.opening.Browse {
+		b = codec.AppendCounts(b, codec.FrameAck, codec.Counts{Link: c.id, A: a.onWire(a.acked), B: acked - a.acked})
 		a.acked = acked
 	}
-	if a.consumer.stopped.Load() {
+	if c.stopped.Load() || a.revoking > 0 {
 		return b
 	}
-	finished := a.finished()
-	credit := codec.Counts{Link: link}
-	if a.granted == 0 || finished-a.finishedAtGrant >= quarter(a.prefetch.Load()) {
+	limit := a.wanted.Load()
+	if finished := max(a.finished(), void); !a.onDemand() && (a.grantedAt.IsZero() || finished-a.finishedAtGrant >= quarter(a.prefetch.Load())) {
 		a.finishedAtGrant = finished
-		credit.A = max(finished+a.adjustPrefetch(), a.granted) - a.granted
-		a.granted += credit.A
+		limit = finished + a.adjustPrefetch()
 	}
-	if bytes := a.freedBytes.Load() + prefetchBytes - a.grantedBytes; credit.A > 0 || bytes >= prefetchBytes/4 {
-		credit.B = bytes
+	credit := codec.Counts{Link: c.id, A: max(limit, a.granted) - a.granted}
+	a.granted += credit.A
+	if bytes := a.freedBytes.Load() + prefetchBytes - a.grantedBytes; bytes > 0 && (credit.A > 0 || bytes >= prefetchBytes/4) {
+		credit.B = uint64(bytes)
 		a.grantedBytes += bytes
 	}
 	if credit.A > 0 || credit.B > 0 {
@@ -164,12 +190,12 @@ func (a *acker) appendFrames(b []byte) []byte {
 
 func (a *acker) adjustPrefetch() uint64 {
 	prefetch := a.prefetch.Load()
-	if a.fixedPrefetch > 0 {
+	if a.fixedPrefetch && !a.grantedAt.IsZero() {
 		return prefetch
 	}
 	now := time.Now()
 	switch pace := now.Sub(a.grantedAt); {
-	case a.granted == 0:
+	case a.grantedAt.IsZero():
 	case pace < quickPace:
 		prefetch = min(2*prefetch, maxPrefetch)
 	case pace > slowPace:

@@ -1,9 +1,9 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"crypto/rand"
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -14,59 +14,89 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 )
 
-// Connection is one connection to a broker. It does not reconnect: once it is
-// lost, every call on it and on what it holds returns [ErrConnectionLost].
+// Connection is a program's connection to a broker. When its transport is lost
+// it opens another and restores what it holds, while calls wait. If it gives
+// up, every call on it and on what it holds returns [ErrConnectionLost].
 type Connection struct {
-	transport io.ReadWriteCloser
-	welcome   codec.Welcome // set before welcomed is closed
-	welcomed  chan struct{}
-	done      chan struct{}
-	wake      chan struct{} // tells the writer to look at outbox and dirty
-	heard     atomic.Bool   // whether anything was read since the last heartbeat
-	closed    atomic.Bool   // no more links may open
-	backingUp atomic.Bool   // the broker serves one backup at a time
-	running   sync.WaitGroup
-	closeOnce func() error
+	dialers      []dialer
+	hello        codec.Hello
+	reconnectFor time.Duration
+	onReconnect  func(cause error)
+
+	maxBodySize atomic.Int64
+	lastID      atomic.Uint64 // of links, requests and transactions
+	closed      atomic.Bool   // no more links may open
+	stopped     atomic.Bool   // see Stop
+	backingUp   atomic.Bool   // the broker serves one backup at a time
+	cancel      func()        // makes the supervisor end the connection
+	done        chan struct{}
+	closeOnce   func() error
+	requester   requester
+	senders     senders
 
 	// A link may take mu while it holds its own lock, so nothing calls a link
 	// while holding mu.
-	mu       sync.Mutex
-	err      error
-	lastID   uint64 // of links and of requests
-	links    map[uint64]link
-	requests map[uint64]chan *codec.Reply
-	outbox   []byte // control frames for the writer
-	dirty    []link // links with frames for the writer
+	mu           sync.Mutex
+	err          error
+	current      *wire         // nil while reconnecting
+	restored     chan struct{} // closed when current is next set
+	links        map[uint64]link
+	transactions map[*transaction]struct{}
+	temporaries  map[Destination]struct{}
 }
 
-// Open speaks to a broker over a transport of the caller's choice, which it
-// closes in the end. Most programs call [Dial] instead.
-func Open(ctx context.Context, transport io.ReadWriteCloser) (*Connection, error) {
+// ConnectionOption changes a new [Connection].
+type ConnectionOption func(*Connection)
+
+// ClientID names the connection. A broker lets one connection at a time have a
+// name, refuses another with [ErrInUse], and keeps subscriptions apart by it.
+func ClientID(id string) ConnectionOption { return func(c *Connection) { c.hello.ClientID = id } }
+
+// ReconnectFor sets how long a lost connection tries to reach a broker again.
+// The default is five minutes, and 0 means that it does not try.
+func ReconnectFor(d time.Duration) ConnectionOption {
+	return func(c *Connection) { c.reconnectFor = d }
+}
+
+// OnReconnect calls f, on a goroutine of its own, each time that the connection
+// has been restored, with the reason why it was lost.
+func OnReconnect(f func(cause error)) ConnectionOption {
+	return func(c *Connection) { c.onReconnect = f }
+}
+
+// Open speaks to a broker over transports of the caller's choice, which it
+// closes in the end. It calls dial again to reconnect, until that fails with
+// [ErrShutdown]. Most programs call [Dial] instead.
+func Open(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error), options ...ConnectionOption) (*Connection, error) {
+	return open(ctx, []dialer{dial}, options)
+}
+
+func open(ctx context.Context, dialers []dialer, options []ConnectionOption) (*Connection, error) {
 	c := &Connection{
-		transport: transport,
-		welcomed:  make(chan struct{}),
-		done:      make(chan struct{}),
-		wake:      make(chan struct{}, 1),
-		links:     map[uint64]link{},
-		requests:  map[uint64]chan *codec.Reply{},
+		dialers:      dialers,
+		hello:        codec.Hello{Version: codec.Version, Connection: rand.Text()},
+		reconnectFor: defaultReconnectFor,
+		done:         make(chan struct{}),
+		links:        map[uint64]link{},
+		transactions: map[*transaction]struct{}{},
+		temporaries:  map[Destination]struct{}{},
 	}
-	c.closeOnce = sync.OnceValue(c.close)
-	c.post(&codec.Hello{Version: codec.Version})
-	c.running.Go(c.readLoop)
-	c.running.Go(c.writeLoop)
-	select {
-	case <-c.welcomed:
-		c.running.Go(c.heartbeatLoop)
-		return c, nil
-	case <-c.done:
-	case <-ctx.Done():
-		c.fail(fmt.Errorf("no answer to the handshake: %w", ctx.Err()))
+	for _, option := range options {
+		option(c)
 	}
-	c.running.Wait()
-	return nil, c.Err()
+	w, err := c.connectFirst(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	c.current, c.cancel, c.closeOnce = w, cancel, sync.OnceValue(c.close)
+	c.requester.init(c)
+	c.senders.init(c)
+	go c.supervise(lifetime, w)
+	return c, nil
 }
 
-// Done is closed when the connection has ended.
+// Done is closed when the connection has ended for good.
 func (c *Connection) Done() <-chan struct{} { return c.done }
 
 // Err returns why the connection ended, or nil if it has not.
@@ -77,89 +107,65 @@ func (c *Connection) Err() error {
 }
 
 // MaxBodySize returns the largest body that the broker takes, in bytes.
-func (c *Connection) MaxBodySize() int { return c.welcome.MaxBodySize }
+func (c *Connection) MaxBodySize() int { return int(c.maxBodySize.Load()) }
 
-// Stats describes the broker.
-func (c *Connection) Stats(ctx context.Context) (Stats, error) {
-	reply, err := c.request(ctx, &codec.Request{Op: codec.OpStats})
-	if err != nil {
-		return Stats{}, err
-	}
-	return *cmp.Or(reply.Stats, &Stats{}), nil
-}
-
-// Destinations lists the broker's queues, then its topics, by name.
-func (c *Connection) Destinations(ctx context.Context) ([]DestinationInfo, error) {
-	var all []DestinationInfo
-	for after := uint64(0); ; {
-		reply, err := c.request(ctx, &codec.Request{Op: codec.OpDestinations, After: after})
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, reply.Destinations...)
-		if after = reply.Next; after == 0 {
-			break
+// Stop keeps messages from the connection's consumers until [Connection.Start].
+// Sends go on. It waits up to 30 seconds for running handlers, so do not call
+// it from one.
+func (c *Connection) Stop() {
+	c.stopped.Store(true)
+	var handlers []<-chan struct{}
+	for _, consumer := range only[*Consumer](c.openLinks()) {
+		if idle := consumer.pause(); idle != nil {
+			handlers = append(handlers, idle)
 		}
 	}
-	slices.SortFunc(all, func(a, b DestinationInfo) int {
-		return cmp.Or(cmp.Compare(a.Destination.Kind, b.Destination.Kind), cmp.Compare(a.Destination.Name, b.Destination.Name))
-	})
-	return all, nil
-}
-
-// Purge drops the messages that wait in a destination, but not those that
-// consumers hold, and returns their number.
-func (c *Connection) Purge(ctx context.Context, d Destination) (int64, error) {
-	reply, err := c.request(ctx, &codec.Request{Op: codec.OpPurge, Destination: d.String()})
-	if err != nil {
-		return 0, err
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	for _, idle := range handlers {
+		select {
+		case <-idle:
+		case <-ctx.Done():
+		}
 	}
-	return reply.Count, nil
 }
 
-// Delete removes a destination and its messages. It returns [ErrInUse] while
-// that has a producer or a consumer.
-func (c *Connection) Delete(ctx context.Context, d Destination) error {
-	return c.await(ctx, &codec.Request{Op: codec.OpDelete, Destination: d.String()})
+// Start undoes [Connection.Stop]. A new connection is already started.
+func (c *Connection) Start() {
+	c.stopped.Store(false)
+	for _, consumer := range only[*Consumer](c.openLinks()) {
+		signal(consumer.ready)
+	}
 }
 
-// Close closes every consumer and producer, as their own Close does, and then
-// the connection. An error means that some send or acknowledgement was not
-// confirmed. Do not call it from a handler, for which it would wait.
+// Close closes every consumer and producer, as their own Close does, rolls back
+// open transactions, and ends the connection. An error means that some send or
+// acknowledgement was not confirmed. Do not call it from a handler, for which
+// it would wait.
 func (c *Connection) Close() error { return c.closeOnce() }
 
 func (c *Connection) close() error {
-	err := closeOwner(c.openLinks, &c.closed)
-	c.fail(ErrClosed)
-	c.running.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	err := closeOwner(ctx, c.openLinks, &c.closed)
+	for _, t := range c.openTransactions() {
+		t.close(ctx)
+	}
+	c.cancel()
+	<-c.done
 	return err
 }
-
-// fail ends the connection. Links stay listed, so that Close can report what
-// they left unconfirmed.
-func (c *Connection) fail(err error) {
-	c.mu.Lock()
-	first := c.err == nil
-	if first {
-		c.err = err
-	}
-	c.mu.Unlock()
-	if !first {
-		return
-	}
-	_ = c.transport.Close()
-	for _, l := range c.openLinks() {
-		l.fail(err)
-	}
-	close(c.done)
-}
-
-func (c *Connection) lose(cause error) { c.fail(fmt.Errorf("%w: %w", ErrConnectionLost, cause)) }
 
 func (c *Connection) openLinks() []link {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Collect(maps.Values(c.links))
+}
+
+func (c *Connection) openTransactions() []*transaction {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.transactions))
 }
 
 func (c *Connection) link(id uint64) link {
@@ -168,69 +174,48 @@ func (c *Connection) link(id uint64) link {
 	return c.links[id]
 }
 
-func (c *Connection) newID() uint64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lastID++
-	return c.lastID
-}
+func (c *Connection) newID() uint64 { return c.lastID.Add(1) }
 
-func (c *Connection) await(ctx context.Context, req *codec.Request) error {
-	_, err := c.request(ctx, req)
-	return err
-}
-
-func (c *Connection) request(ctx context.Context, req *codec.Request) (*codec.Reply, error) {
-	req.ID = c.newID()
-	answer := make(chan *codec.Reply, 1)
-	c.mu.Lock()
-	c.requests[req.ID] = answer
-	c.mu.Unlock()
-	defer func() {
+// connected returns the current wire, and waits for one if need be.
+func (c *Connection) connected(ctx context.Context) (*wire, error) {
+	for ctx.Err() == nil {
 		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.requests, req.ID)
-	}()
-	c.post(req)
-
-	var reply *codec.Reply
-	select {
-	case reply = <-answer:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-c.done:
-		if len(answer) == 0 {
-			return nil, c.Err()
+		w, restored, err := c.current, c.restored, c.err
+		c.mu.Unlock()
+		if w != nil || err != nil {
+			return w, err
 		}
-		reply = <-answer
+		select {
+		case <-restored:
+		case <-c.done:
+		case <-ctx.Done():
+		}
 	}
-	if reply.Error != nil {
-		return nil, reply.Error
-	}
-	return reply, nil
+	return nil, ctx.Err()
 }
 
-func (c *Connection) heartbeatLoop() {
-	interval := time.Duration(c.welcome.HeartbeatMS) * time.Millisecond
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	// Counting ticks, not time, keeps a pause of this process from looking
-	// like the broker's silence.
-	for silent := 0; silent < codec.MissedHeartbeats; {
-		select {
-		case <-c.done:
-			return
-		case <-ticker.C:
+// query makes a request that does no harm if it is made twice.
+func (c *Connection) query(ctx context.Context, req *codec.Request, onReply func(*codec.Reply)) (*codec.Reply, error) {
+	for {
+		w, err := c.connected(ctx)
+		if err != nil {
+			return nil, err
 		}
-		if silent++; c.heard.Swap(false) {
-			silent = 0
-		}
-		c.postFrame(codec.AppendPing(nil))
-		for _, l := range c.openLinks() {
-			if p, ok := l.(*Producer); ok {
-				p.returnIdleCredit()
-			}
+		if reply, err := w.call(req, onReply).wait(ctx); !errors.Is(err, ErrConnectionLost) {
+			return reply, err
 		}
 	}
-	c.lose(fmt.Errorf("it was silent for %v", codec.MissedHeartbeats*interval))
+}
+
+// command makes a request once at most.
+func (c *Connection) command(ctx context.Context, req *codec.Request) (*codec.Reply, error) {
+	w, err := c.connected(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := w.call(req, nil).wait(ctx)
+	if errors.Is(err, ErrConnectionLost) {
+		err = unconfirmed("the request", err)
+	}
+	return reply, err
 }

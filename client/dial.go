@@ -4,47 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // DefaultURL is where a broker listens by default.
 const DefaultURL = "spillway://127.0.0.1:" + defaultPort
 
-const (
-	defaultPort = "7420"
-	dialTimeout = 10 * time.Second // for each address, handshake included
-)
+const defaultPort = "7420"
 
 // Dial connects to the broker at "spillway://host:port" or "unix:///path".
 // Given "spillway://host:port,host:port", it takes the first that answers.
-// ctx bounds only the dialling.
-func Dial(ctx context.Context, url string) (*Connection, error) {
+// ctx bounds only the dialling, which fails at once if no broker is there.
+func Dial(ctx context.Context, url string, options ...ConnectionOption) (*Connection, error) {
 	network, addresses, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
+	var dialers []dialer
 	for _, address := range addresses {
-		var conn *Connection
-		if conn, err = dial(ctx, network, address); err == nil {
-			return conn, nil
-		}
+		dialers = append(dialers, socketDialer(network, address))
 	}
-	return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, strings.Join(addresses, ", "), err)
+	conn, err := open(ctx, dialers, options)
+	if err != nil && !errors.Is(err, ErrInUse) {
+		err = fmt.Errorf("%w at %s: %w", ErrUnreachable, strings.Join(addresses, ", "), err)
+	}
+	return conn, err
 }
 
-func dial(ctx context.Context, network, address string) (*Connection, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, network, address)
-	if opErr, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, opErr.Err // the caller names the address
-	} else if err != nil {
-		return nil, err
+func socketDialer(network, address string) dialer {
+	return func(ctx context.Context) (io.ReadWriteCloser, error) {
+		socket, err := new(net.Dialer).DialContext(ctx, network, address)
+		if opErr, ok := errors.AsType[*net.OpError](err); ok {
+			return nil, opErr.Err // the caller names the address
+		}
+		return socket, err
 	}
-	return Open(ctx, socket)
 }
 
 // parseURL never quotes the whole URL, which may hold a password.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spillway-mq/spillway/codec"
 )
@@ -14,12 +15,17 @@ var (
 	ErrInvalidURL = errors.New("invalid broker URL")
 	// ErrUnreachable means that no broker answered at the URL.
 	ErrUnreachable = errors.New("cannot reach a broker")
-	// ErrConnectionLost means that the connection ended, and not by Close.
+	// ErrConnectionLost means that the connection ended, and not by Close, or
+	// that a reconnect interrupted the call.
 	ErrConnectionLost = errors.New("lost the connection to the broker")
 	// ErrUnconfirmed means that the broker may or may not have a message.
 	ErrUnconfirmed = errors.New("not confirmed")
 	// ErrListening means that [Consumer.Listen] is already running.
 	ErrListening = errors.New("the consumer already has a listener")
+	// ErrWrongMode means that a call does not suit the way that its session acknowledges.
+	ErrWrongMode = errors.New("not allowed in this session's mode")
+	// ErrNotHeld means that a message is not one that the consumer can still settle.
+	ErrNotHeld = errors.New("the message is already settled, or has gone back to the broker")
 
 	// ErrInvalidDestination means that a name is not allowed.
 	ErrInvalidDestination = sentinel(codec.CodeDestination, "invalid destination")
@@ -29,6 +35,10 @@ var (
 	ErrInUse = sentinel(codec.CodeInUse, "in use")
 	// ErrInvalidMessage means that a header or a property is not allowed.
 	ErrInvalidMessage = sentinel(codec.CodeInvalidMessage, "invalid message")
+	// ErrInvalidSelector means that a selector cannot be read. The error gives the position.
+	ErrInvalidSelector = sentinel(codec.CodeSelector, "invalid selector")
+	// ErrRolledBack means that nothing of a transaction took effect.
+	ErrRolledBack = sentinel(codec.CodeRolledBack, "the transaction was rolled back")
 	// ErrTooLarge means that a body or the headers are over their limit.
 	ErrTooLarge = sentinel(codec.CodeTooLarge, "message too large")
 	// ErrLimit means that the broker has no room for another object.
@@ -42,5 +52,9 @@ var (
 	// ErrShutdown means that the broker is stopping.
 	ErrShutdown = sentinel(codec.CodeShutdown, "broker is shutting down")
 )
+
+func unconfirmed(what string, cause error) error {
+	return fmt.Errorf("%s is %w: %w", what, ErrUnconfirmed, cause)
+}
 
 func sentinel(code codec.Code, reason string) error { return &codec.Error{Code: code, Reason: reason} }

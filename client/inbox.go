@@ -1,6 +1,10 @@
 package client
 
-import "github.com/spillway-mq/spillway/codec"
+import (
+	"cmp"
+
+	"github.com/spillway-mq/spillway/codec"
+)
 
 // delivery is a deliver frame and the buffer that holds its messages.
 type delivery struct {
@@ -21,9 +25,7 @@ type inbox struct {
 	decoder codec.Decoder
 	tag     uint64 // of the next message
 	end     uint64 // the tag after the delivery's last
-
-	failedTag uint64 // the last message whose handler failed
-	failures  int    // and how often
+	run     run
 
 	borrowed Message
 	messages []Message
@@ -35,6 +37,7 @@ func (in *inbox) empty() bool { return in.tag == in.end }
 func (in *inbox) reset(d *delivery, from Destination) {
 	in.release()
 	in.delivery, in.tag, in.end = *d, d.Tag, d.Tag+uint64(d.Count)
+	in.run = run{heldKey{d.First, cmp.Or(d.From, from)}, d.Mask, in.tag, in.end}
 	in.decoder.Reset(&d.Delivery, from)
 }
 
@@ -57,20 +60,12 @@ func (in *inbox) next(borrow bool) (*Message, error) {
 	}
 	if !borrow {
 		m.Body = in.keep(m.Body, remaining)
-	}
-	if in.tag == in.failedTag {
-		m.Redeliveries += in.failures
+		if properties := m.Properties.Encoded(); len(properties) > 0 {
+			m.Properties = codec.EncodedProperties(in.keep(properties, remaining))
+		}
 	}
 	in.tag++
 	return m, nil
-}
-
-// unread puts back the last message, whose handler has failed.
-func (in *inbox) unread() {
-	if in.tag--; in.tag != in.failedTag {
-		in.failedTag, in.failures = in.tag, 0
-	}
-	in.failures++
 }
 
 func (in *inbox) newMessage() *Message {
@@ -87,17 +82,17 @@ func (in *inbox) newMessage() *Message {
 	return m
 }
 
-// keep copies body, of which and its successors there are remaining bytes.
-func (in *inbox) keep(body []byte, remaining int) []byte {
-	n := len(body)
+// keep copies part of a message, of which and its successors there are remaining bytes.
+func (in *inbox) keep(part []byte, remaining int) []byte {
+	n := len(part)
 	if n > slabBytes/8 {
-		return append([]byte(nil), body...)
+		return append([]byte(nil), part...)
 	}
 	if n > len(in.bodies) {
 		in.bodies = make([]byte, min(remaining, slabBytes))
 	}
 	kept := in.bodies[:n:n]
-	copy(kept, body)
+	copy(kept, part)
 	in.bodies = in.bodies[n:]
 	return kept
 }

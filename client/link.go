@@ -22,6 +22,10 @@ const (
 type link interface {
 	// gather hands the writer whatever the link has to send.
 	gather(w *writeBatch)
+	// resume follows the broker's reply to the link's opening, on each wire.
+	resume(reply *codec.Reply)
+	// suspend follows the end of a wire, whose goroutines have returned.
+	suspend(loss error)
 	// fail ends the link without the broker's help.
 	fail(err error)
 	// stop makes the link refuse new work from the program.
@@ -38,17 +42,21 @@ type linkState uint8
 const (
 	attaching linkState = iota
 	attached
+	suspended // until the next wire opens it again
 	detached
 )
 
 // endpoint is what every link has.
 type endpoint struct {
-	owner *Session
-	id    uint64
+	owner   *Session
+	id      uint64
+	opening codec.Request // what opens it at the broker
 
-	// The connection's lock guards these two.
-	state linkState
-	dirty bool // whether it is in the connection's dirty list
+	// The connection's lock guards these.
+	state  linkState
+	wire   *wire // on which its opening has been sent, while that lasts
+	dirty  bool  // whether it is in the wire's dirty list
+	failed bool  // it is not to be opened again
 
 	closeOnce sync.Once
 	closeErr  error
@@ -56,49 +64,105 @@ type endpoint struct {
 
 func (e *endpoint) base() *endpoint { return e }
 
-// attach opens l at the broker.
-func (c *Connection) attach(ctx context.Context, l link, op codec.Op, to Destination) (*codec.Reply, error) {
-	if err := to.Validate(); err != nil {
-		return nil, err
+// only returns the links of one kind.
+func only[T link](links []link) (kept []T) {
+	for _, l := range links {
+		if t, ok := l.(T); ok {
+			kept = append(kept, t)
+		}
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
+	return kept
+}
+
+// attach opens a new link at the broker.
+func (c *Connection) attach(ctx context.Context, l link) error {
 	e := l.base()
 	c.remember(l)
-	// Listing comes first, so either Close sees the link or this sees the flag.
-	if e.owner.closed.Load() || c.closed.Load() {
-		c.forget(e)
-		return nil, ErrClosed
-	}
-	reply, err := c.request(ctx, &codec.Request{Op: op, Link: e.id, Destination: to.String()})
-	if err == nil && c.advance(e, attached) == detached {
-		err = ErrClosed
-	}
+	err := c.openUntilAnswered(ctx, l)
 	if err != nil {
-		// The broker may yet open a link that the caller has given up on.
-		c.post(&codec.Request{Op: codec.OpClose, Link: e.id})
+		c.detach(e, 0) // the broker may yet open a link that the caller has given up on
 		c.forget(e)
 	}
-	return reply, err
+	return err
+}
+
+func (c *Connection) openUntilAnswered(ctx context.Context, l link) error {
+	// Listing has come first, so either Close sees the link or this sees the flag.
+	for !l.base().owner.closed.Load() && !c.closed.Load() {
+		w, err := c.connected(ctx)
+		if err != nil {
+			return err
+		}
+		opening := w.open(l)
+		if opening == nil {
+			break
+		}
+		if _, err = opening.wait(ctx); !errors.Is(err, ErrConnectionLost) {
+			return err
+		}
+	}
+	return ErrClosed
+}
+
+// open asks the broker to open l, or returns nil if l has closed.
+func (w *wire) open(l link) *call {
+	c, e := w.conn, l.base()
+	req := e.opening
+	opening, frame := w.prepare(&req, func(reply *codec.Reply) {
+		if reply.Error != nil {
+			c.failLink(l, reply.Error)
+			return
+		}
+		c.mu.Lock()
+		if e.state != detached {
+			e.state = attached
+		}
+		c.mu.Unlock()
+		l.resume(reply)
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.state == detached {
+		delete(w.calls, req.ID)
+		return nil
+	}
+	e.wire, w.outbox = w, append(w.outbox, frame...)
+	signal(w.wake)
+	return opening
 }
 
 // detach closes a link at the broker. What the link has marked for the writer
-// goes out first.
-func (c *Connection) detach(ctx context.Context, e *endpoint, seen uint64) error {
-	if c.advance(e, detached) != attached {
-		return nil // attach tells the broker
+// goes out first. It returns nil if the link was not attached.
+func (c *Connection) detach(e *endpoint, seen uint64) *call {
+	c.mu.Lock()
+	w, was := e.wire, e.state
+	e.state = detached
+	c.mu.Unlock()
+	req := &codec.Request{Op: codec.OpClose, Link: e.id, Seen: seen}
+	if was == attached {
+		return w.call(req, nil)
 	}
-	return c.await(ctx, &codec.Request{Op: codec.OpClose, Link: e.id, Seen: seen})
+	if w != nil {
+		w.post(req)
+	}
+	return nil
 }
 
-// advance moves a link on, never back, and returns the state that it had.
-func (c *Connection) advance(e *endpoint, to linkState) linkState {
+// wireOf returns the wire that a link is attached to, or nil.
+func (c *Connection) wireOf(e *endpoint) *wire {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	from := e.state
-	e.state = max(from, to)
-	return from
+	if e.state != attached {
+		return nil
+	}
+	return e.wire
+}
+
+func (c *Connection) failLink(l link, err error) {
+	c.mu.Lock()
+	l.base().failed = true
+	c.mu.Unlock()
+	l.fail(err)
 }
 
 func (c *Connection) remember(l link) {
@@ -118,9 +182,7 @@ func (c *Connection) forget(e *endpoint) {
 // closeOwner closes what a session or a connection holds. Consumers go first,
 // and the owner stays usable meanwhile, since their handlers may still
 // acknowledge, send, and open producers.
-func closeOwner(links func() []link, closed *atomic.Bool) error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
+func closeOwner(ctx context.Context, links func() []link, closed *atomic.Bool) error {
 	_ = closeLinks(ctx, slices.DeleteFunc(links(), func(l link) bool {
 		_, isProducer := l.(*Producer)
 		return isProducer

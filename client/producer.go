@@ -6,104 +6,107 @@ import (
 	"crypto/rand"
 	"fmt"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/spillway-mq/spillway/codec"
 )
 
-// batchSize is the most that a batch of several messages holds: with the
-// headers that the broker adds, it just fills a pooled buffer.
-const batchSize = 255 << 10
-
 // Producer sends to one destination. Its messages of one priority and
-// delivery mode keep the order of the calls that sent them.
+// delivery mode keep the order of the calls that sent them. After a reconnect
+// it resends what was not confirmed, and the broker stores that once.
 //
 // A broker with no room holds a send back, and in the end refuses it with
-// [ErrFull] or [ErrStorage]; the producer stays usable. Once the connection is
-// lost, every call returns that error.
+// [ErrFull] or [ErrStorage]; the producer stays usable.
 type Producer struct {
 	endpoint
 	stream    codec.StreamID
 	onConfirm func(total uint64)
-	confirmed atomic.Uint64 // written under mu
 
-	mu            sync.Mutex
-	err           error // why sends are refused
-	ended         error // why no more confirms will come
-	sent          uint64
-	open          batch   // still taking messages, if it has a buffer
-	sealed        []batch // waiting for the writer
-	lastBatchSize int
-	waits         []wait // by end
+	mu    sync.Mutex
+	err   error // why sends are refused
+	ended error // why no more confirms will come
+	batches
+	confirms
 	window
-}
-
-type batch struct {
-	codec.Envelope
-	buf *codec.Buffer
-}
-
-// wait is shared by all the calls that wait for one batch.
-type wait struct {
-	batch uint64 // the sequence number of its first message
-	end   uint64
-	done  chan struct{}
 }
 
 // ProducerOption changes a new [Producer].
 type ProducerOption func(*Producer)
 
 // OnConfirm calls f with the number of messages that the broker has confirmed
-// so far, which are always the earliest sent. f runs on the goroutine that
-// reads the connection, so it must be quick and must not call the client.
+// so far, which are the earliest sent, apart from any that it has refused. f
+// runs on the goroutine that reads the connection, so it must be quick and must
+// not call the client.
 func OnConfirm(f func(total uint64)) ProducerOption { return func(p *Producer) { p.onConfirm = f } }
 
 // Producer opens a producer, and creates the destination if it is new.
 func (s *Session) Producer(ctx context.Context, to Destination, options ...ProducerOption) (*Producer, error) {
-	p := &Producer{endpoint: s.newEndpoint(), window: newWindow()}
+	if err := to.Validate(); err != nil {
+		return nil, err
+	}
+	p := &Producer{endpoint: s.newEndpoint(codec.OpProduce, to), window: newWindow()}
 	_, _ = rand.Read(p.stream[:]) // it never fails
 	for _, option := range options {
 		option(p)
 	}
-	reply, err := s.conn.attach(ctx, p, codec.OpProduce, to)
-	if err != nil {
+	if err := s.conn.attach(ctx, p); err != nil {
 		return nil, err
 	}
-	p.confirm(0, reply.Credit)
 	return p, nil
 }
 
 // Send returns nil once the broker has confirmed m: a persistent message is
 // then on its disk. Concurrent calls share batches and syncs. If the error is
-// [ErrUnconfirmed], m may still arrive; after any other, it was not sent.
+// [ErrUnconfirmed], m may still arrive; after any other, it was not stored.
+//
+// In a transaction Send does not wait, since [Session.Commit] confirms it.
 func (p *Producer) Send(ctx context.Context, m *Message) error {
-	w, err := p.enqueue(ctx, m, true)
-	if err != nil {
+	t, err := p.enqueue(ctx, m, p.owner.tx == nil)
+	if t.wait == nil {
 		return err
 	}
-	return p.await(ctx, w)
+	return t.await(ctx)
 }
 
 // SendAsync queues a copy of m and does not wait for its confirm. It blocks
 // while the window of unconfirmed messages, at most a few megabytes, is full.
-// A later failure is returned by the next call on the producer, and by the
+// A later failure is returned by a later SendAsync, and by Flush or else by the
 // Close of the producer, its session or its connection.
 func (p *Producer) SendAsync(ctx context.Context, m *Message) error {
 	_, err := p.enqueue(ctx, m, false)
 	return err
 }
 
-// Flush returns nil once everything sent so far is confirmed.
+// Flush returns nil once everything sent so far is confirmed. If the broker has
+// refused some message of SendAsync since the last Flush, it returns the reason.
 func (p *Producer) Flush(ctx context.Context) error {
+	err := p.drain(ctx)
 	p.mu.Lock()
-	if p.ended != nil || p.sent == p.confirmed.Load() {
-		defer p.mu.Unlock()
+	defer p.mu.Unlock()
+	if p.ended != nil {
 		return p.failure()
 	}
-	w := p.waitForAll()
+	if err == nil {
+		err = cmp.Or(p.refusedAsync(), p.err)
+		p.refused = refused{}
+	}
+	return err
+}
+
+// drain waits until all sent so far is confirmed or refused.
+func (p *Producer) drain(ctx context.Context) error {
+	p.mu.Lock()
+	if p.seal(); len(p.sealed) == 0 {
+		p.mu.Unlock()
+		return nil
+	}
+	last := p.ticket(&p.sealed[len(p.sealed)-1])
 	p.mu.Unlock()
-	return p.await(ctx, w)
+	select {
+	case <-last.done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", ErrUnconfirmed, ctx.Err())
+	}
 }
 
 // Close refuses further sends, waits up to 30 seconds for what is unconfirmed,
@@ -111,20 +114,22 @@ func (p *Producer) Flush(ctx context.Context) error {
 func (p *Producer) Close() error { return closeLink(p) }
 
 func (p *Producer) close(ctx context.Context) error {
-	_ = p.Flush(ctx)
+	_ = p.drain(ctx)
 	p.fail(cmp.Or(ctx.Err(), ErrClosed))
-	_ = p.owner.conn.detach(ctx, &p.endpoint, 0) // a producer that is gone costs nothing
+	if closing := p.owner.conn.detach(&p.endpoint, 0); closing != nil {
+		_, _ = closing.wait(ctx) // a producer that is gone costs nothing
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.sent == p.confirmed.Load() {
-		return nil
+	if p.inDoubt == 0 {
+		return p.refusedAsync()
 	}
 	return p.failure()
 }
 
 var headerScratch = sync.Pool{New: func() any { return new([1024]byte) }}
 
-func (p *Producer) enqueue(ctx context.Context, m *Message, awaited bool) (wait, error) {
+func (p *Producer) enqueue(ctx context.Context, m *Message, awaited bool) (ticket, error) {
 	if !codec.HasHeaders(m) {
 		return p.append(ctx, m, codec.Headers{}, awaited)
 	}
@@ -132,142 +137,105 @@ func (p *Producer) enqueue(ctx context.Context, m *Message, awaited bool) (wait,
 	defer headerScratch.Put(scratch)
 	headers, err := codec.EncodeHeaders(scratch[:], m)
 	if err != nil {
-		return wait{}, err
+		return ticket{}, err
 	}
 	return p.append(ctx, m, headers, awaited)
 }
 
-func (p *Producer) append(ctx context.Context, m *Message, headers codec.Headers, awaited bool) (w wait, err error) {
+func (p *Producer) append(ctx context.Context, m *Message, headers codec.Headers, awaited bool) (t ticket, err error) {
 	if err := ctx.Err(); err != nil {
-		return w, err
+		return t, err
 	}
-	if err := codec.CheckBodySize(len(m.Body), p.owner.conn.welcome.MaxBodySize); err != nil {
-		return w, err
+	if err := codec.CheckBodySize(len(m.Body), p.owner.conn.MaxBodySize()); err != nil {
+		return t, err
 	}
 	size := codec.MessageSize(m.Body, headers)
 
 	p.mu.Lock()
-	if !p.open.takes(m, size) || !p.covers(size) {
-		if err := p.makeRoom(ctx, m, size); err != nil {
+	b := p.openFor(m)
+	if b == nil || !b.takes(size) || !p.covers(size) {
+		if b, err = p.makeRoom(ctx, m, size, awaited); err != nil {
 			p.mu.Unlock()
-			return w, err
+			return t, err
 		}
 	}
-	p.open.buf.B = codec.AppendMessage(p.open.buf.B, m.Body, headers)
-	p.open.Count++
+	b.buf.B = codec.AppendMessage(b.buf.B, m.Body, headers)
+	b.Count++
 	p.credit -= size
-	p.sent++
 	if awaited {
-		w = p.waitForAll()
+		t = p.ticket(b)
+	} else {
+		b.asyncEnd = b.Count
 	}
 	p.mu.Unlock()
-	return w, nil
-}
-
-func (b *batch) takes(m *Message, size int) bool {
-	return b.buf != nil && len(b.buf.B)+size <= min(cap(b.buf.B), batchSize) && b.Count < codec.MaxBatchCount &&
-		b.Persistent != m.NonPersistent && b.Priority == m.Priority
+	return t, nil
 }
 
 // makeRoom returns with credit for m and an open batch that takes it. It may
 // release mu meanwhile.
-func (p *Producer) makeRoom(ctx context.Context, m *Message, size int) error {
+func (p *Producer) makeRoom(ctx context.Context, m *Message, size int, awaited bool) (*batch, error) {
+	if p.refused.untold && !awaited && p.err == nil {
+		p.refused.untold = false
+		return nil, p.refusedAsync()
+	}
 	if err := p.awaitCredit(ctx, size+codec.BatchOverhead); err != nil {
-		return err
+		return nil, err
 	}
-	if p.open.takes(m, size) {
-		return nil
+	if b := p.openFor(m); b != nil {
+		if b.takes(size) {
+			return b, nil
+		}
+		p.seal()
 	}
-	p.seal()
+	if p.owner.tx != nil {
+		p.owner.tx.touched.Store(true)
+	}
 	p.credit -= codec.BatchOverhead
-	// A batch that follows a full one is likely to fill too; one that follows
-	// a small one should not pin a large buffer.
-	p.open = batch{
-		Envelope: codec.Envelope{
-			First:      codec.ID{Stream: p.stream, Seq: p.sent},
-			Timestamp:  time.Now().UnixMicro(),
-			Priority:   m.Priority,
-			Persistent: !m.NonPersistent,
-		},
-		buf: codec.GetBuffer(max(size, min(4*(p.lastBatchSize+size), batchSize))),
-	}
 	p.owner.conn.markDirty(p)
-	return nil
-}
-
-func (p *Producer) seal() {
-	if p.open.buf != nil {
-		p.lastBatchSize = len(p.open.buf.B)
-		p.sealed = append(p.sealed, p.open)
-		p.open.buf = nil
-	}
+	return p.begin(p.stream, m, size), nil
 }
 
 func (p *Producer) gather(w *writeBatch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.seal()
-	for _, b := range p.sealed {
-		w.small = codec.AppendPublishHeader(w.small, &codec.Publish{Link: p.id, Envelope: b.Envelope, Messages: b.buf.B})
-		w.add(b.buf)
+	if p.resumes {
+		w.small = codec.AppendCounts(w.small, codec.FrameResume, codec.Counts{Link: p.id, A: p.confirmedSeq})
+		p.resumes = false
 	}
-	clear(p.sealed)
-	p.sealed = p.sealed[:0]
+	p.seal()
+	// Credit is below zero while a new wire's does not yet cover what must be resent.
+	credit := p.credit + p.unwrittenCost()
+	for ; p.written < len(p.sealed); p.written++ {
+		b := &p.sealed[p.written]
+		if credit -= b.cost(); credit < 0 {
+			w.small = p.appendResendWant(w.small, p.id, b.cost())
+			return
+		}
+		p.askedToResend = false
+		w.small = codec.AppendPublishHeader(w.small, &codec.Publish{Link: p.id, Envelope: b.Envelope, Messages: b.buf.B})
+		if w.add(b.buf.B) && !p.lent {
+			p.lent, w.lenders = true, append(w.lenders, p)
+		}
+	}
 	w.small = p.appendWant(w.small, p.id)
 }
 
-// waitForAll returns a wait that ends when all sent so far is confirmed.
-func (p *Producer) waitForAll() wait {
-	if n := len(p.waits); n == 0 || p.waits[n-1].batch != p.open.First.Seq {
-		p.waits = append(p.waits, wait{batch: p.open.First.Seq, done: make(chan struct{})})
-	}
-	last := &p.waits[len(p.waits)-1]
-	last.end = p.sent
-	return *last
-}
-
-func (p *Producer) await(ctx context.Context, w wait) error {
-	select {
-	case <-w.done:
-	case <-ctx.Done():
-	}
-	if p.confirmed.Load() >= w.end {
-		return nil
-	}
+func (p *Producer) resume(reply *codec.Reply) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return fmt.Errorf("%w: %w", ErrUnconfirmed, cmp.Or(p.ended, ctx.Err()))
+	p.grant(reply.Credit)
+	p.owner.conn.markDirty(p)
 }
 
-// failure returns the producer's error, with what it leaves in doubt.
-func (p *Producer) failure() error {
-	if unconfirmed := p.sent - p.confirmed.Load(); unconfirmed > 0 {
-		return fmt.Errorf("the last %d of %d messages are %w: %w", unconfirmed, p.sent, ErrUnconfirmed, p.ended)
-	}
-	return p.err
-}
-
-func (p *Producer) confirm(total uint64, credit int) {
-	p.mu.Lock()
-	total = min(total, p.sent)
-	advanced := total > p.confirmed.Load()
-	p.mu.Unlock()
-	// The callback runs first, so that it has seen whatever Flush reports.
-	if advanced && p.onConfirm != nil {
-		p.onConfirm(total)
-	}
-
+func (p *Producer) suspend(loss error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if advanced {
-		p.confirmed.Store(total)
+	if p.owner.tx != nil {
+		p.dropAll(fmt.Errorf("%w: %w", ErrRolledBack, loss))
 	}
-	finished := 0
-	for ; finished < len(p.waits) && p.waits[finished].end <= total; finished++ {
-		close(p.waits[finished].done)
-	}
-	p.waits = append(p.waits[:0], p.waits[finished:]...)
-	p.grant(credit)
+	p.seal()
+	p.written, p.resumes = 0, false
+	p.restart(p.unwrittenCost())
 }
 
 func (p *Producer) stop() {
@@ -280,15 +248,28 @@ func (p *Producer) fail(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refuseSends(err)
-	p.ended = cmp.Or(p.ended, err)
-	for _, w := range p.waits {
-		close(w.done)
+	if p.ended != nil {
+		return
 	}
-	p.waits = nil
+	p.ended = err
+	if len(p.sealed) > 0 && p.owner.tx != nil {
+		p.owner.tx.doom(err)
+	} else if len(p.sealed) > 0 {
+		p.inDoubt = p.nextSeq - p.boundarySeq
+	}
+	p.dropAll(fmt.Errorf("%w: %w", ErrUnconfirmed, err))
 }
 
 func (p *Producer) refuseSends(err error) {
 	p.err = cmp.Or(p.err, err)
 	p.seal() // with no open batch, every send meets the error in makeRoom
 	signal(p.granted)
+}
+
+// failure returns an ended producer's error, with what it leaves in doubt.
+func (p *Producer) failure() error {
+	if p.inDoubt > 0 {
+		return fmt.Errorf("the last %d of %d messages are %w: %w", p.inDoubt, p.nextSeq, ErrUnconfirmed, p.ended)
+	}
+	return cmp.Or(p.refusedAsync(), p.err)
 }

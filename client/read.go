@@ -14,30 +14,30 @@ const (
 	maxHeartbeatMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration holds
 )
 
-// reader is the goroutine that reads a connection. It never waits for the
+// reader is the goroutine that reads a wire. It never waits for the
 // application: credit bounds what the broker sends.
 type reader struct {
-	*Connection
+	*wire
 	frames  codec.Splitter
 	greeted bool
 }
 
-func (c *Connection) readLoop() {
-	r := &reader{Connection: c}
+func (w *wire) readLoop() {
+	r := &reader{wire: w}
 	r.frames.Admit = r.admit
 	defer r.frames.Reset()
 	scratch, handle := make([]byte, readBufferSize), r.handle
 	for {
-		err := r.frames.ReadOnce(c.transport, scratch, handle)
+		err := r.frames.ReadOnce(w.transport, scratch, handle)
 		if errors.Is(err, io.EOF) {
 			err = errors.New("the other end closed it")
 		}
 		if err != nil {
-			c.lose(err)
+			w.end(err)
 			return
 		}
-		if !c.heard.Load() {
-			c.heard.Store(true)
+		if !w.heard.Load() {
+			w.heard.Store(true)
 		}
 	}
 }
@@ -63,7 +63,7 @@ func (r *reader) handle(f codec.Frame) error {
 		return r.deliver(f)
 	case codec.FrameConfirm:
 		counts, err := codec.ParseCounts(f)
-		if p, ok := r.link(counts.Link).(*Producer); ok {
+		if p, ok := r.conn.link(counts.Link).(*Producer); ok {
 			p.confirm(counts.A, int(counts.B))
 		}
 		return err
@@ -78,8 +78,8 @@ func (r *reader) handle(f codec.Frame) error {
 	case codec.FrameRefusal:
 		refusal := new(codec.Refusal)
 		err := codec.ParseControl(f, refusal)
-		if p, ok := r.link(refusal.Link).(*Producer); ok && err == nil {
-			p.refuse(&refusal.Error)
+		if p, ok := r.conn.link(refusal.Link).(*Producer); ok && err == nil {
+			p.refuse(refusal)
 		}
 		return err
 	}
@@ -91,7 +91,7 @@ func (r *reader) deliver(f codec.Frame) error {
 	if err := codec.ParseDelivery(f.Payload, &d.Delivery); err != nil {
 		return err
 	}
-	if consumer, ok := r.link(d.Link).(*Consumer); ok {
+	if consumer, ok := r.conn.link(d.Link).(*Consumer); ok {
 		d.Messages, d.buf = r.frames.Keep(d.Messages)
 		consumer.arrive(&d)
 	}
@@ -103,12 +103,7 @@ func (r *reader) reply(f codec.Frame) error {
 	if err := codec.ParseControl(f, reply); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if answer, ok := r.requests[reply.ID]; ok {
-		delete(r.requests, reply.ID)
-		answer <- reply
-	}
+	r.answer(reply)
 	return nil
 }
 
@@ -136,8 +131,8 @@ func (r *reader) failure(f codec.Frame) error {
 	if failure.Link == 0 {
 		return &failure.Error
 	}
-	if l := r.link(failure.Link); l != nil {
-		l.fail(&failure.Error)
+	if l := r.conn.link(failure.Link); l != nil {
+		r.conn.failLink(l, &failure.Error)
 	}
 	return nil
 }

@@ -17,8 +17,10 @@ type window struct {
 	granted chan struct{}
 	refusal error // the broker's answer to the sender whose turn it is
 
+	asking           int    // what that sender needs
+	askedToResend    bool   // a want frame has gone out for the next batch to resend
 	needed, returned int    // for the next want frame
-	sentAtHeartbeat  uint64 // to tell that the producer is idle
+	seqAtHeartbeat   uint64 // to tell that the producer is idle
 }
 
 func newWindow() window {
@@ -42,6 +44,19 @@ func (w *window) appendWant(b []byte, link uint64) []byte {
 	return b
 }
 
+func (w *window) appendResendWant(b []byte, link uint64, cost int) []byte {
+	if w.askedToResend {
+		return b
+	}
+	w.askedToResend = true
+	return codec.AppendCounts(b, codec.FrameWant, codec.Counts{Link: link, A: uint64(cost)})
+}
+
+// restart prepares for a new wire, whose first credit goes to what must be resent.
+func (w *window) restart(resendCost int) {
+	w.credit, w.needed, w.returned, w.askedToResend = -resendCost, w.asking, 0, false
+}
+
 // awaitCredit returns nil once the credit covers cost. The caller holds mu,
 // which is released while waiting.
 func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
@@ -54,14 +69,17 @@ func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
 	p.mu.Unlock()
 	select {
 	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+		defer func() {
+			p.needed, p.asking = 0, 0
+			<-p.turn
+		}()
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
 
 	for asked := false; p.err == nil && ctx.Err() == nil && p.credit < cost; asked = true {
 		if !asked {
-			p.needed, p.refusal = cost, nil
+			p.needed, p.asking, p.refusal = cost, cost, nil
 			p.owner.conn.markDirty(p)
 		} else if p.refusal != nil {
 			return p.refusal
@@ -79,22 +97,32 @@ func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
 	return ctx.Err()
 }
 
-func (p *Producer) refuse(err error) {
+func (p *Producer) refuse(refusal *codec.Refusal) {
+	if refusal.Sent {
+		p.refuseSent(&refusal.Error)
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.refusal = err
+	p.refusal = &refusal.Error
 	signal(p.granted)
 }
 
-// returnIdleCredit gives back the credit of a producer that has sent nothing
-// since the last heartbeat, so that busy producers can have it.
-func (p *Producer) returnIdleCredit() {
+// heartbeat gives back the credit of a producer that has sent nothing since the
+// last one, so that busy producers can have it. A producer that has been refused
+// the credit to resend asks again.
+func (p *Producer) heartbeat() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.sent == p.sentAtHeartbeat && p.err == nil && p.covers(codec.IdleCredit+1) {
+	idle := p.nextSeq == p.seqAtHeartbeat && len(p.open) == 0
+	if idle && p.err == nil && p.covers(codec.IdleCredit+1) {
 		p.returned += p.credit - codec.IdleCredit
 		p.credit = codec.IdleCredit
 		p.owner.conn.markDirty(p)
 	}
-	p.sentAtHeartbeat = p.sent
+	if p.askedToResend && p.refusal != nil {
+		p.askedToResend = false
+		p.owner.conn.markDirty(p)
+	}
+	p.seqAtHeartbeat = p.nextSeq
 }

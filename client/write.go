@@ -8,30 +8,30 @@ import (
 )
 
 // post queues a control frame.
-func (c *Connection) post(frame codec.Control) { c.postFrame(codec.AppendControl(nil, frame)) }
+func (w *wire) post(frame codec.Control) { w.postFrame(codec.AppendControl(nil, frame)) }
 
-func (c *Connection) postFrame(frame []byte) {
-	c.mu.Lock()
-	if c.err == nil {
-		c.outbox = append(c.outbox, frame...)
-	}
-	c.mu.Unlock()
-	signal(c.wake)
+func (w *wire) postFrame(frame []byte) {
+	w.conn.mu.Lock()
+	w.outbox = append(w.outbox, frame...)
+	w.conn.mu.Unlock()
+	signal(w.wake)
 }
 
 // markDirty makes the writer call l.gather, before it sends any control frame
-// that is posted later. It does so only if l is attached, which it reports.
+// that is posted later, if l is attached. It returns false once l has closed.
 func (c *Connection) markDirty(l link) bool {
 	e := l.base()
 	c.mu.Lock()
-	isAttached := e.state == attached
-	if isAttached && !e.dirty && c.err == nil {
-		e.dirty = true
-		c.dirty = append(c.dirty, l)
+	w, state := e.wire, e.state
+	mark := state == attached && !e.dirty
+	if mark {
+		e.dirty, w.dirty = true, append(w.dirty, l)
 	}
 	c.mu.Unlock()
-	signal(c.wake)
-	return isAttached
+	if mark {
+		signal(w.wake)
+	}
+	return state != detached
 }
 
 // signal leaves a token in a channel of capacity one.
@@ -43,34 +43,34 @@ func signal(ch chan struct{}) {
 }
 
 // writeLoop sends, in one write, all that gathered during the last one.
-func (c *Connection) writeLoop() {
+func (w *wire) writeLoop() {
 	var (
-		w      writeBatch
+		out    writeBatch
 		dirty  []link
 		outbox []byte
 	)
 	for {
 		select {
-		case <-c.wake:
-		case <-c.done:
+		case <-w.wake:
+		case <-w.ended:
 			return
 		}
-		c.mu.Lock()
-		dirty, c.dirty = c.dirty, dirty[:0]
-		outbox, c.outbox = c.outbox, outbox[:0]
+		w.conn.mu.Lock()
+		dirty, w.dirty = w.dirty, dirty[:0]
+		outbox, w.outbox = w.outbox, outbox[:0]
 		for _, l := range dirty {
 			l.base().dirty = false
 		}
-		c.mu.Unlock()
+		w.conn.mu.Unlock()
 
 		for _, l := range dirty {
-			l.gather(&w)
+			l.gather(&out)
 		}
 		clear(dirty)
-		w.small = append(w.small, outbox...)
+		out.small = append(out.small, outbox...)
 		// After a failed write the reader goes on to the end of its input,
 		// which may hold confirms and the broker's reason.
-		if w.flush(c.transport) != nil {
+		if out.flush(w.transport) != nil {
 			return
 		}
 	}
@@ -81,23 +81,22 @@ const copyBelow = 2 << 10
 
 // writeBatch collects one write: small frames by copy, large batches by reference.
 type writeBatch struct {
-	small    []byte
-	cut      int // how much of small is already in parts
-	parts    net.Buffers
-	unsent   net.Buffers // a field, since WriteTo would move a local to the heap
-	borrowed []*codec.Buffer
+	small   []byte
+	cut     int // how much of small is already in parts
+	parts   net.Buffers
+	unsent  net.Buffers // a field, since WriteTo would move a local to the heap
+	lenders []*Producer // whose buffers are in parts
 }
 
-// add appends the bytes of buf, and takes over buf.
-func (w *writeBatch) add(buf *codec.Buffer) {
-	if len(buf.B) < copyBelow {
-		w.small = append(w.small, buf.B...)
-		codec.PutBuffer(buf)
-		return
+// add appends b, and reports whether it borrows b until the flush.
+func (w *writeBatch) add(b []byte) (borrowed bool) {
+	if len(b) < copyBelow {
+		w.small = append(w.small, b...)
+		return false
 	}
-	w.parts = append(w.parts, w.small[w.cut:], buf.B)
+	w.parts = append(w.parts, w.small[w.cut:], b)
 	w.cut = len(w.small)
-	w.borrowed = append(w.borrowed, buf)
+	return true
 }
 
 func (w *writeBatch) flush(to io.Writer) error {
@@ -106,11 +105,11 @@ func (w *writeBatch) flush(to io.Writer) error {
 	}
 	w.unsent = w.parts
 	_, err := w.unsent.WriteTo(to)
-	for _, buf := range w.borrowed {
-		codec.PutBuffer(buf)
+	for _, p := range w.lenders {
+		p.takeBack()
 	}
-	clear(w.borrowed)
+	clear(w.lenders)
 	clear(w.parts)
-	*w = writeBatch{small: w.small[:0], parts: w.parts[:0], borrowed: w.borrowed[:0]}
+	*w = writeBatch{small: w.small[:0], parts: w.parts[:0], lenders: w.lenders[:0]}
 	return err
 }

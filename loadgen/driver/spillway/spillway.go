@@ -34,7 +34,9 @@ type site struct {
 }
 
 func dialer(url string) func(context.Context) (*client.Connection, error) {
-	return func(ctx context.Context) (*client.Connection, error) { return client.Dial(ctx, url) }
+	return func(ctx context.Context) (*client.Connection, error) {
+		return client.Dial(ctx, url, client.ReconnectFor(0)) // a lost connection must show in the result
+	}
 }
 
 type broker struct {
