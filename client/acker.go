@@ -135,6 +135,12 @@ func (a *acker) ackOne(tag uint64) {
 	a.queue(codec.AppendCounts(nil, codec.FrameAck, codec.Counts{Link: a.consumer.id, A: a.onWire(tag), B: 1}), false)
 }
 
+func (a *acker) withholdsCredit() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.revoking > 0
+}
+
 // revoked records that the broker has set the credit to 0, having sent so much.
 func (a *acker) revoked(arrived uint64, arrivedBytes int64) {
 	a.mu.Lock()

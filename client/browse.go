@@ -19,7 +19,7 @@ func (c *Connection) Browse(ctx context.Context, queue Destination, options ...C
 			yield(nil, err)
 			return
 		}
-		defer browser.Close() //nolint:errcheck // it has acknowledged nothing
+		defer browser.Close()
 		for {
 			m, err := browser.Receive(ctx)
 			if err != nil && codec.AsError(err).Code == codec.CodeEnd || !yield(m, err) || err != nil {

@@ -50,7 +50,9 @@ type ConnectionOption func(*Connection)
 
 // ClientID names the connection. A broker lets one connection at a time have a
 // name, refuses another with [ErrInUse], and keeps subscriptions apart by it.
-func ClientID(id string) ConnectionOption { return func(c *Connection) { c.hello.ClientID = id } }
+func ClientID(id string) ConnectionOption { //nolint:revive // the name that JMS gives it
+	return func(c *Connection) { c.hello.ClientID = id }
+}
 
 // ReconnectFor sets how long a lost connection tries to reach a broker again.
 // The default is five minutes, and 0 means that it does not try.

@@ -48,6 +48,7 @@ func (c *Consumer) ReceiveNoWait(ctx context.Context) (*Message, error) {
 		}
 		before := c.arrived.Load()
 		c.acks.want(before + 1)
+		hasCredit := !c.acks.withholdsCredit()
 		pull := c.pull()
 		c.mu.Unlock()
 		var err error
@@ -60,7 +61,7 @@ func (c *Consumer) ReceiveNoWait(ctx context.Context) (*Message, error) {
 		if err != nil && !errors.Is(err, ErrConnectionLost) && c.err == nil {
 			return nil, err
 		}
-		drained = pull != nil && err == nil && c.arrived.Load() == before
+		drained = hasCredit && pull != nil && err == nil && c.arrived.Load() == before
 	}
 }
 

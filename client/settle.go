@@ -184,6 +184,12 @@ func (c *Consumer) doubt() error {
 	return c.doubtBelow(c.given())
 }
 
+func (c *Consumer) unsettled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.given() > c.settled
+}
+
 // acknowledged follows a sync of what cover has sent. It tells of a lost wire once.
 func (c *Consumer) acknowledged(n uint64) error {
 	c.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -74,8 +75,11 @@ func (s *Session) transact(ctx context.Context, name string, f func(*transaction
 func (t *transaction) doom(cause error) { t.doomed.CompareAndSwap(nil, &cause) }
 
 func (t *transaction) commit(ctx context.Context) error {
-	if err := t.conclude(ctx); err != nil {
-		return err
+	if t.unanswered != nil {
+		// An empty commit must not put its own fate in place of the answer.
+		if err := t.conclude(ctx); err != nil || t.empty() {
+			return err
+		}
 	}
 	w, err := t.session.conn.connected(ctx)
 	if errors.Is(err, ErrConnectionLost) {
@@ -99,6 +103,10 @@ func (t *transaction) commit(ctx context.Context) error {
 	return t.conclude(ctx)
 }
 
+func (t *transaction) empty() bool {
+	return !t.touched.Load() && !slices.ContainsFunc(only[*Consumer](t.session.openLinks()), (*Consumer).unsettled)
+}
+
 // begin makes later sends touch the next transaction. The earlier ones go out
 // before any request that follows.
 func (t *transaction) begin() {
@@ -110,12 +118,9 @@ func (t *transaction) begin() {
 	}
 }
 
-// conclude learns the outcome of the unanswered commit, if there is one.
+// conclude learns the outcome of the unanswered commit.
 func (t *transaction) conclude(ctx context.Context) error {
 	attempt := t.unanswered
-	if attempt == nil {
-		return nil
-	}
 	_, failure := attempt.wait(ctx)
 	if failure != nil && !errors.Is(failure, ErrRolledBack) {
 		mark, err := t.session.conn.query(ctx, &codec.Request{Op: codec.OpMark, Stream: t.stream[:]}, nil)
