@@ -40,6 +40,9 @@ var (
 	ErrDamaged = errors.New("cannot recover the data directory")
 )
 
+// Policy sets the rules of some queues or topics. docs/messaging.md explains them.
+type Policy = engine.Policy
+
 // Config describes a broker. It needs DataDir or InMemory; a zero value in any
 // other field takes the default.
 type Config struct {
@@ -75,6 +78,9 @@ type Config struct {
 	// default is 10 seconds.
 	HoldTimeout time.Duration
 
+	// Policies declare queues and topics, and set their rules.
+	Policies []Policy
+
 	// Logger gets warnings and errors. The default is slog.Default().
 	Logger *slog.Logger
 }
@@ -101,6 +107,7 @@ func (cfg Config) engineConfig() engine.Config {
 		MaxBodySize:     cfg.MaxMessageSize,
 		SubscriberLimit: cfg.SubscriberLimit,
 		HoldTimeout:     cfg.HoldTimeout,
+		Policies:        cfg.Policies,
 	}
 }
 

@@ -56,6 +56,7 @@ func (e *Engine) Backup() (io.ReadCloser, error) {
 		for d := range e.destinations() {
 			b.pin(d, &state, fresh)
 		}
+		e.encodeShared(&state)
 	})
 	// A slow reader must not pin memory.
 	var err error

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"iter"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -12,6 +13,8 @@ import (
 // changes, and is recycled when its last reference is released.
 type batch struct {
 	codec.Envelope
+	codec.Summary
+	origin string // the topic that it was sent to, if a wildcard has it
 	data   []byte
 	buf    *codec.Buffer
 	budget *budget
@@ -33,17 +36,14 @@ const batchBookkeeping = int64(unsafe.Sizeof(batch{})) + 128
 // newBatch validates data, which buf holds, in one scan. It takes over buf,
 // and returns the batch with one reference.
 func newBatch(budget *budget, e *codec.Envelope, data []byte, buf *codec.Buffer, maxBodySize int) (*batch, error) {
-	b := batches.Get().(*batch)
-	b.Envelope, b.data, b.buf, b.budget = *e, data, buf, budget
-	b.stride = (e.Count + len(b.offsets) - 1) / len(b.offsets)
-	b.refs.Store(1)
-	budget.use(b.memory())
+	b := holdBuffer(budget, data, buf)
+	b.Envelope, b.stride = *e, (e.Count+len(b.offsets)-1)/len(b.offsets)
 
 	rest := data
 	var err error
 	for i := 0; i*b.stride < e.Count && err == nil; i++ {
 		b.offsets[i] = uint32(len(data) - len(rest))
-		rest, err = new(codec.Summary).Scan(rest, min(b.stride, e.Count-i*b.stride), maxBodySize)
+		rest, err = b.Scan(rest, min(b.stride, e.Count-i*b.stride), maxBodySize)
 	}
 	if err == nil && len(rest) > 0 {
 		err = codec.Errorf(codec.CodeInvalidMessage, "%d bytes follow the last of a batch's %d messages", len(rest), e.Count)
@@ -53,6 +53,46 @@ func newBatch(budget *budget, e *codec.Envelope, data []byte, buf *codec.Buffer,
 		return nil, err
 	}
 	return b, nil
+}
+
+func holdBuffer(budget *budget, data []byte, buf *codec.Buffer) *batch {
+	b := batches.Get().(*batch)
+	b.data, b.buf, b.budget, b.Summary, b.origin = data, buf, budget, codec.Summary{}, ""
+	b.refs.Store(1)
+	budget.use(b.memory())
+	return b
+}
+
+// joinParts returns a batch that is only a buffer, for a [Hold].
+func joinParts(budget *budget, parts [][]byte, size int) *batch {
+	buf := codec.GetBuffer(size)
+	for _, part := range parts {
+		buf.B = append(buf.B, part...)
+	}
+	return holdBuffer(budget, buf.B, buf)
+}
+
+// plain reports whether b's messages can go to any consumer, at any time.
+func (b *batch) plain() bool { return b.FirstExpiry == 0 && b.Delayed == 0 && !b.Groups }
+
+// notBefore returns the earliest delivery time if every message has one, and otherwise 0.
+func (b *batch) notBefore() int64 {
+	if b.Delayed < b.Count {
+		return 0
+	}
+	return max(b.FirstDue, 0)
+}
+
+// views yields each message, which is borrowed, with its index.
+func (b *batch) views() iter.Seq2[int, *codec.View] {
+	return func(yield func(int, *codec.View) bool) {
+		var v codec.View
+		for i, rest := 0, b.data; i < b.Count; i++ {
+			if rest = v.Read(rest); !yield(i, &v) {
+				return
+			}
+		}
+	}
 }
 
 // copyBatch is newBatch for stored bytes that the caller keeps.

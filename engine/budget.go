@@ -10,11 +10,12 @@ import (
 
 // What each long-lived thing takes from the budget, in bytes.
 const (
-	destinationMemory = 512
-	laneMemory        = 512
+	destinationMemory = 640
+	laneMemory        = 448
 	producerMemory    = 512 + codec.IdleCredit
 	consumerMemory    = 6 << 10 // with a ring
-	chunkMemory       = 96
+	feedMemory        = 512
+	chunkMemory       = 128
 	unackedRunMemory  = 64
 )
 

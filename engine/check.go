@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"slices"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -66,13 +65,7 @@ func inspect(ctx context.Context, dir disk.FS, into *salvaged) (*Report, error) 
 }
 
 func (in *inspection) resetEngine() (err error) {
-	in.engine = &Engine{
-		log:      slog.New(slog.DiscardHandler),
-		budget:   budget{eighth: 1 << 56},
-		registry: registry{byName: map[codec.Destination]*destination{}},
-
-		maxSubscriberBacklog: 1 << 56,
-	}
+	in.engine = newEngine(Config{MemoryLimit: 1 << 59, SubscriberLimit: 1 << 56})
 	in.engine.store = &store{engine: in.engine, fs: in.dir}
 	in.engine.store.spill, err = spill.Open(in.dir, func() {})
 	return err

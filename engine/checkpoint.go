@@ -78,8 +78,10 @@ func (d *destination) noteChange() {
 	}
 }
 
-func (d *destination) lockToChange() *destination {
-	d.noteChange()
+func (d *destination) lockToChange(durably bool) *destination {
+	if durably {
+		d.noteChange()
+	}
 	d.lock()
 	return d
 }
@@ -90,11 +92,13 @@ var errUnsyncedChunk = errors.New("a spill file could not be synced and has yet 
 func (s *store) checkpoint() error {
 	var m manifest
 	var all []*destination
+	var shared opWriter
 	s.journal.Snapshot(func(position journal.Position) {
 		m.position, all = position, s.engine.everListed()
 		for _, d := range s.changed {
 			d.save()
 		}
+		s.engine.encodeShared(&shared)
 		s.changed = nil
 		s.deleted.Store(0)
 	})
@@ -126,7 +130,7 @@ func (s *store) checkpoint() error {
 	if slices.ContainsFunc(slices.Compact(files), s.spill.Tainted) {
 		return errUnsyncedChunk
 	}
-	m.ops = w.b
+	m.ops = append(w.b, shared.b...)
 	if err := s.manifest.write(&m); err != nil {
 		return err
 	}
@@ -157,19 +161,36 @@ func (d *destination) save() {
 
 // encodeState writes the operations that restore d, but for its chunks.
 func (d *destination) encodeState(w *opWriter) {
+	for _, s := range d.subs {
+		if s.name.durable && s.active {
+			(&subscribeOp{s}).encode(w)
+		}
+	}
 	for _, l := range d.lanes {
 		if !l.durable {
 			continue
 		}
 		(&laneOp{l, l.end}).encode(w)
 		for _, c := range l.cursors {
-			if !c.owed.empty() {
-				(&owedOp{c, c.owed}).encode(w)
-			}
-			if c.mark > 0 {
-				(&markOp{c, c.mark}).encode(w)
+			if c.durable && c.sub.active {
+				c.encodeState(w)
 			}
 		}
+	}
+}
+
+func (c *cursor) encodeState(w *opWriter) {
+	if !c.owed.empty() {
+		(&owedOp{c, c.owed}).encode(w)
+	}
+	if c.mark > 0 {
+		(&markOp{c, c.mark}).encode(w)
+	}
+	for _, level := range c.failed {
+		(&failedOp{cursor: c, failureLevel: level}).encode(w)
+	}
+	for _, r := range c.resting {
+		(&failedOp{cursor: c, failureLevel: failureLevel{messages: r.messages}, until: r.until}).encode(w)
 	}
 }
 

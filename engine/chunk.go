@@ -18,14 +18,25 @@ const (
 )
 
 // chunk is the unit of spilling and of reading back. On disk it is a lane's
-// key, and then for each batch its number in the lane, its envelope and its
-// messages as bin.
+// key, and then for each batch its number in the lane, its envelope, perhaps
+// the topic that it was sent to as str, and its messages as bin.
 type chunk struct {
 	spill.Ref
-	count        int64 // of messages
-	owed         int64 // those that are unsettled, added up over the cursors
+	count int64 // of messages
+	// The earliest timestamp, the earliest expiry, and [batch.notBefore] of them all.
+	oldest, firstExpiry, notBefore int64
+
+	tally
 	owedAtSurvey int64
 	damaged      bool
+}
+
+func (c *chunk) add(b *batch, run span) {
+	if c.count == 0 {
+		c.oldest, c.notBefore = b.Timestamp, b.notBefore()
+	}
+	c.count += int64(run.len())
+	c.oldest, c.notBefore, c.firstExpiry = min(c.oldest, b.Timestamp), min(c.notBefore, b.notBefore()), codec.Earlier(c.firstExpiry, b.FirstExpiry)
 }
 
 // thin reports whether rewriting c would at least halve it.
@@ -62,9 +73,12 @@ func encodeChunk(key []byte, batches extents[resident], wanted *seqSet) (parts [
 			envelope, messages := b.value.slice(int(run.first-b.first), int(run.len()))
 			start := len(heads)
 			heads = codec.AppendEnvelope(msgp.AppendUint64(heads, run.first), &envelope)
+			if b.value.origin != "" {
+				heads = msgp.AppendString(heads, b.value.origin)
+			}
 			heads = msgp.AppendBytesHeader(heads, uint32(len(messages)))
 			parts = append(parts, heads[start:], messages)
-			summary.count += int64(run.len())
+			summary.add(b.value.batch, run)
 		}
 	}
 	return parts, summary
@@ -105,6 +119,7 @@ func (s *store) readChunk(l *lane, stored extent[chunk]) (batches extents[reside
 		if err != nil {
 			return batches, err
 		}
+		b.origin = entry.origin
 		batches = append(batches, extent[resident]{span{entry.seq, entry.seq + uint64(b.Count)}, resident{batch: b}})
 	}
 	return batches, nil
@@ -113,6 +128,7 @@ func (s *store) readChunk(l *lane, stored extent[chunk]) (batches extents[reside
 type chunkEntry struct {
 	seq uint64
 	codec.Envelope
+	origin   string
 	messages []byte
 }
 
@@ -122,6 +138,11 @@ func (e *chunkEntry) read(b []byte) (rest []byte, err error) {
 	}
 	if b, err = codec.ReadEnvelope(b, &e.Envelope); err != nil {
 		return nil, err
+	}
+	if e.origin = ""; msgp.NextType(b) == msgp.StrType {
+		if e.origin, b, err = msgp.ReadStringBytes(b); err != nil {
+			return nil, err
+		}
 	}
 	e.messages, rest, err = msgp.ReadBytesZC(b)
 	return rest, err

@@ -85,7 +85,7 @@ func (s *store) rewrite(l *lane, old extent[chunk]) error {
 	case err != nil:
 		return err
 	}
-	copied.owed = current.value.owed
+	copied.tally = current.value.tally
 	current.value = copied
 	d.held.Add(copied.Size - old.value.Size)
 	if copied.count < old.value.count {

@@ -1,51 +1,81 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/spillway-mq/spillway/codec"
-	"github.com/spillway-mq/spillway/ringbuf"
 )
 
-// maxUnackedRuns pauses a consumer that takes messages and never acknowledges
-// them. Consecutive messages of a lane count as one run.
-const maxUnackedRuns = 1 << 20
+// ConsumerOptions says what a consumer takes.
+type ConsumerOptions struct {
+	From codec.Destination // it may have wildcards
+	// Selector, with CoerceStrings, also compares strings with numbers.
+	Selector      string
+	CoerceStrings bool
 
-// The states of a consumer.
-const (
-	busy   int32 = iota
-	parked       // in its subscription's idle list
-	woken        // taken from that list, and yet to have its turn
-)
+	// Subscription names a topic's subscription that is Durable, Shared or both.
+	Subscription    string
+	Durable, Shared bool
+	NoLocal         bool
+	Exclusive       bool
+	// Browse shows what a queue holds now, and takes nothing. Dispatch ends
+	// with an error of [codec.CodeEnd].
+	Browse bool
+	// Holds says that it may wait for more messages before it acknowledges.
+	Holds       bool
+	Transaction *Transaction
+}
 
-// Consumer takes messages from a destination as far as its credit allows, and
-// holds them until they are acknowledged.
+func (o *ConsumerOptions) validate() error {
+	var problem string
+	switch topic := o.From.Kind.IsTopic(); {
+	case (o.Durable || o.Shared) != (o.Subscription != ""):
+		problem = "a durable or shared subscription needs a name, and no other has one"
+	case !topic && (o.Subscription != "" || o.NoLocal):
+		problem = "only a topic has subscriptions and no-local"
+	case o.Durable && o.From.Kind.IsTemporary():
+		problem = "a temporary topic has no durable subscriptions"
+	case o.Shared && o.NoLocal:
+		problem = "a shared subscription cannot be no-local"
+	case o.Browse && (topic || o.From.IsPattern()):
+		problem = "only a queue can be browsed, and one at a time"
+	default:
+		return cmp.Or(o.From.ValidatePattern(), checkLabel("subscription name", o.Subscription))
+	}
+	return codec.Errorf(codec.CodeDestination, "cannot consume %v: %s", o.From, problem)
+}
+
+// Consumer takes messages as far as its credit allows, and holds them until
+// they are acknowledged.
 type Consumer struct {
-	sub   *subscription
-	ring  *ringbuf.Ring[run]
-	wake  func()
-	state atomic.Int32
-	err   atomic.Pointer[codec.Error]
+	engine *Engine
+	wake   func()
+	err    atomic.Pointer[codec.Error]
+	memory int64
+
+	from               codec.Destination
+	filter             filter
+	wildcard           bool // over queues, each of which gives it a feed
+	exclusive, browser bool
+	tx                 *Transaction
+
+	mu       sync.Mutex
+	feeds    []*feed
+	stirred  []*feed // woken, and not yet in rota
+	anyStirs atomic.Bool
+	rota     []*feed // those that are not parked
 
 	credit, creditBytes int64
-	nextTag             uint64
-	unacked             extents[unackedRun] // by tag
-	chargedRuns         int                 // how many of them the budget knows of
-	scratch             seqSet
+	ledger
+	gate
 }
 
-// unackedRun is an address and not a buffer, so its batch can leave memory.
-type unackedRun struct {
-	cursor   *cursor
-	tagToSeq uint64 // added to a tag, with wrap-around
-}
-
-func (u unackedRun) messages(tags span) span {
-	return span{tags.first + u.tagToSeq, tags.end + u.tagToSeq}
-}
-
-// Delivery is a run of messages for one consumer. Messages stays valid until
-// the Hold is released.
+// Delivery is messages of one batch, for one consumer. Messages stays valid
+// until the Hold is released.
 type Delivery struct {
 	codec.Delivery
 	Hold Hold
@@ -73,21 +103,94 @@ type Sink interface {
 }
 
 // NewConsumer opens a consumer with no credit. wake, which must not block, is
-// called from any goroutine when [Consumer.Dispatch] has something to do.
-func (e *Engine) NewConsumer(from codec.Destination, wake func()) (*Consumer, error) {
-	d, err := e.use(from, consumerMemory)
+// called from any goroutine when [Consumer.Dispatch] has something to do. A new
+// durable subscription takes messages once [Engine.Sync] has answered.
+func (client *Client) NewConsumer(o ConsumerOptions, wake func()) (*Consumer, error) {
+	e := client.engine
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	by, err := compileFilter(o.Selector, o.CoerceStrings)
 	if err != nil {
 		return nil, err
 	}
-	c := &Consumer{wake: wake}
-	d.lock()
-	defer d.unlock()
-	if from.Kind == codec.Topic {
-		d.subscribe().attach(c)
-	} else {
-		d.subs[0].attach(c)
+	c := &Consumer{
+		engine: e, wake: wake, memory: consumerMemory + by.memory(), from: o.From, filter: by,
+		wildcard: o.From.IsPattern() && o.From.Kind == codec.Queue, exclusive: o.Exclusive, browser: o.Browse,
 	}
+	c.holds = o.Holds || o.Transaction != nil
+	if err := e.budget.reserveFixed(c.memory); err != nil {
+		return nil, err
+	}
+	if err := c.open(client, &o); err != nil {
+		e.budget.addFixed(-c.memory)
+		return nil, err
+	}
+	c.tx = o.Transaction
 	return c, nil
+}
+
+func (c *Consumer) open(client *Client, o *ConsumerOptions) error {
+	e := c.engine
+	if c.wildcard {
+		e.watch(c)
+		return nil
+	}
+	d, err := e.use(o.From)
+	if err != nil {
+		return err
+	}
+	defer e.releaseAndTidy(d)
+	if err := client.checkOwns(d); err != nil {
+		return err
+	}
+	t := terms{filter: c.filter, shared: o.Shared}
+	if o.NoLocal {
+		t.noLocal = client.sender
+	}
+	if o.Subscription != "" {
+		return e.joinNamed(c, d, subscriptionName{client.clientID, o.Subscription, o.Durable}, t)
+	}
+	d.lock()
+	var s *subscription
+	by := c.filter
+	switch {
+	case o.Browse:
+		s = d.browse()
+	case o.From.Kind.IsTopic():
+		s, by = d.subscribe(false), filter{}
+		s.terms, s.active = t, true
+	default:
+		s = d.subs[0]
+	}
+	d.unlock()
+	c.follow(d, s, by)
+	return nil
+}
+
+// follow gives c a feed from a subscription of d, which must be in use or
+// under the registry's lock.
+func (c *Consumer) follow(d *destination, s *subscription, by filter) {
+	f := &feed{consumer: c}
+	f.wake = func() {
+		c.mu.Lock()
+		c.stirred = append(c.stirred, f)
+		c.anyStirs.Store(true)
+		c.mu.Unlock()
+		c.wake()
+	}
+	d.users.Add(1)
+	c.engine.budget.addFixed(feedMemory)
+	d.lock()
+	s.attach(f, by)
+	if s.ended { // it was dropped as slow before it had a consumer
+		s.failFeeds(s.feeds, codec.Errorf(codec.CodeSlowConsumer, "the subscription to %v has ended", d.name))
+	}
+	d.unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.feeds, c.stirred = append(c.feeds, f), append(c.stirred, f)
+	c.anyStirs.Store(true)
 }
 
 // Grant adds to the consumer's credit. The last delivery may overdraw the
@@ -98,147 +201,113 @@ func (c *Consumer) Grant(messages, bytes int64) {
 	c.creditBytes = min(c.creditBytes+bytes, most)
 }
 
-// Dispatch gives sink what the consumer may have now. After an error the
-// consumer can only be closed.
+// Revoke takes back the credit for messages.
+func (c *Consumer) Revoke() { c.credit = 0 }
+
+// NextTag returns the tag of the next delivery.
+func (c *Consumer) NextTag() uint64 { return c.nextTag }
+
+func (c *Consumer) wants(sink Sink) bool {
+	return c.credit > 0 && c.creditBytes > 0 && len(c.unacked) < maxUnackedRuns && c.gateIsOpen() && !sink.Full()
+}
+
+// Dispatch gives sink what the consumer may have now. Its owner also calls it
+// after any other method. After an error the consumer can only be closed.
 func (c *Consumer) Dispatch(sink Sink) error {
 	if err := c.err.Load(); err != nil {
 		return err
 	}
-	state := c.state.Load()
-	if state == parked {
-		return nil
+	turns, stirred := len(c.rota), 0
+	if c.anyStirs.Load() {
+		c.mu.Lock()
+		c.rota, stirred = append(c.rota, c.stirred...), len(c.stirred)
+		clear(c.stirred)
+		c.stirred = c.stirred[:0]
+		c.anyStirs.Store(false)
+		c.mu.Unlock()
 	}
-	share := c.sub.share.Load()
-	for c.credit > 0 && c.creditBytes > 0 && len(c.unacked) < maxUnackedRuns && !sink.Full() {
-		if share == 0 && c.ring.Len() > 0 {
-			c.wake() // to the back of the line
-			break
-		}
-		claimed, ok := c.ring.Claim(int(min(c.credit, share)))
-		if ok {
-			share -= int64(claimed.Count)
-			sink.Deliver(c.deliver(claimed))
-		} else if !c.refill() {
-			return nil
-		}
+	// Each has a turn and goes to the back. Once the consumer is sated, only
+	// those that were woken need one, to pass it on.
+	c.yielded = false
+	for ; turns > 0 && c.wants(sink); turns-- {
+		c.takeTurn(0, sink)
 	}
-	if state == woken {
-		c.state.Store(busy)
-	}
-	if c.sub.anyIdle.Load() {
-		c.passOn()
+	for range stirred {
+		c.takeTurn(turns, sink)
 	}
 	return nil
 }
 
-func (c *Consumer) deliver(claimed ringbuf.Run[run]) Delivery {
-	r, n := claimed.Value, claimed.Count
-	d := Delivery{Delivery: codec.Delivery{Tag: c.nextTag, Redeliveries: int(r.deliveries)}, Hold: Hold{r.batch, n}}
-	d.Envelope, d.Messages = r.batch.slice(int(r.index)+claimed.Offset, n)
-	c.nextTag += uint64(n)
-	c.credit -= int64(n)
-	c.creditBytes -= int64(len(d.Messages))
-	seq := r.seq + uint64(claimed.Offset)
-	merge(&c.unacked, extent[unackedRun]{span{d.Tag, c.nextTag}, unackedRun{r.cursor, seq - d.Tag}})
-	c.chargeUnacked()
-	return d
-}
-
-// chargeUnacked keeps the budget up to date, in steps, with a long unacked list.
-func (c *Consumer) chargeUnacked() {
-	const step = 32 // consumerMemory covers the first
-	if runs := len(c.unacked) / step * step; runs != c.chargedRuns {
-		c.sub.dest.engine.budget.addFixed(int64(runs-c.chargedRuns) * unackedRunMemory)
-		c.chargedRuns = runs
+func (c *Consumer) takeTurn(i int, sink Sink) {
+	f := c.rota[i]
+	if i == 0 && len(c.rota) > 1 {
+		c.rota = c.rota[1:]
+	} else {
+		c.rota = slices.Delete(c.rota, i, i+1)
+	}
+	if f.dispatch(sink) {
+		c.rota = append(c.rota, f)
 	}
 }
 
-// refill reports whether the ring is worth another look. If not, the consumer
-// will be woken.
-func (c *Consumer) refill() bool {
-	s := c.sub
-	s.dest.lock()
-	defer s.dest.unlock()
-	full := s.behind && s.fill()
-	switch {
-	case s.ring.Len() > 0:
+// CaughtUp reports, after Dispatch, that the consumer has been given all that
+// it can have now. Nothing wakes its owner when that becomes true.
+func (c *Consumer) CaughtUp() bool {
+	if c.credit == 0 || c.creditBytes <= 0 || c.alone || time.Now().Before(c.pausedUntil) {
 		return true
-	case full:
-		// Another consumer is in the middle of its claim on the slot we need.
-		s.dest.toWake = append(s.dest.toWake, c)
-	default:
-		for _, cursor := range s.cursors {
-			cursor.widenMark()
-		}
-		c.state.Store(parked)
-		s.idle = append(s.idle, c)
-		s.anyIdle.Store(true)
 	}
-	return false
+	c.mu.Lock()
+	feeds, stirred := c.feeds, len(c.stirred) > 0
+	c.mu.Unlock()
+	return !stirred && !c.yielded && !slices.ContainsFunc(feeds, func(f *feed) bool {
+		state := f.state.Load()
+		return state == woken || state == parked && f.awaitsDisk()
+	})
 }
 
-// passOn hands what this consumer was woken for, and cannot take, to another.
-func (c *Consumer) passOn() {
-	c.sub.dest.lock()
-	defer c.sub.dest.unlock()
-	c.sub.feed(1)
-}
-
-// Ack settles count messages from tag first on. It ignores those already
-// settled. [Engine.Sync] tells when it is final.
-func (c *Consumer) Ack(first, count uint64) error {
-	if first+count > c.nextTag || first+count < first {
-		return codec.Errorf(codec.CodeProtocol, "an ack of %d messages from tag %d, but only %d were delivered", count, first, c.nextTag)
-	}
-	if count == 0 {
-		return nil
-	}
-	s := c.sub
-	s.dest.lock()
-	defer s.dest.unlock()
-	c.takeUnacked(span{first, first + count}, (*cursor).ack)
-	c.chargeUnacked()
-	return nil
-}
-
-// Close returns the unacknowledged messages to their queue. Those with a tag
-// below seen may have reached the application, and are marked as redelivered.
+// Close gives the unacknowledged messages back. Those with a tag below seen
+// may have reached the application, and count as failed.
 func (c *Consumer) Close(seen uint64) {
-	s, d := c.sub, c.sub.dest
-	d.lock()
-	defer d.unlock()
-	if d.name.Kind == codec.Queue {
-		seen = min(seen, c.nextTag)
-		c.takeUnacked(span{0, seen}, (*cursor).redeliver)
-		c.takeUnacked(span{seen, c.nextTag}, (*cursor).offerAll)
-	} else if !s.ended {
-		d.unsubscribe(s)
-	}
-	s.detach(c)
-	c.unacked = nil
-	c.chargeUnacked()
-	d.engine.budget.addFixed(-consumerMemory)
-	d.release()
+	c.close(seen, setback{reason: "its consumer closed without acknowledging it"})
 }
 
-// takeUnacked removes tags from the unacked list, and lends their messages to
-// use, a cursor at a time.
-func (c *Consumer) takeUnacked(tags span, use func(*cursor, *seqSet)) {
-	var from *cursor
-	flush := func() {
-		if !c.scratch.empty() {
-			use(from, &c.scratch)
-			c.scratch.reset()
+// Abandon is Close for a consumer whose connection is lost.
+func (c *Consumer) Abandon() {
+	c.close(c.nextTag, setback{reason: "its consumer's connection was lost", lost: true, innocent: !c.batching && (!c.alone || len(c.unacked) != 1)})
+}
+
+func (c *Consumer) close(seen uint64, why setback) {
+	e := c.engine
+	if c.wildcard {
+		e.unwatch(c)
+	}
+	c.closed = true
+	c.stopTimer()
+	// Nobody else may take a later message before the earlier ones are back.
+	feeds := map[*subscription]*feed{}
+	for _, f := range c.feeds {
+		feeds[f.sub] = f
+	}
+	returns := c.takeAll(min(seen, c.nextTag))
+	blameless := c.err.Load() != nil || e.interrupted.Load()
+	for s, f := range feeds {
+		d := s.dest
+		d.lock()
+		s.rewind()
+		for _, cursor := range s.cursors {
+			returns[cursor].giveBack(cursor, why, blameless)
 		}
+		s.detach(f)
+		if s.name.name == "" && (s.browser || d.name.Kind.IsTopic()) {
+			d.unsubscribe(s)
+		}
+		d.unlock()
+		if s.shared && !s.durable {
+			e.retireIfIdle(s)
+		}
+		e.budget.addFixed(-feedMemory)
+		e.releaseAndTidy(d)
 	}
-	if tags.len() > 0 {
-		c.unacked.remove(tags, func(tags span, u unackedRun) {
-			if u.cursor != from {
-				flush()
-				from = u.cursor
-			}
-			c.scratch.add(u.messages(tags))
-		})
-	}
-	flush()
+	c.charge()
+	e.budget.addFixed(-c.memory)
 }

@@ -74,7 +74,7 @@ func promised(credit int64) int64 { return max(credit-codec.IdleCredit, 0) }
 // topUp grants as much of the window as there is room for.
 func (p *Producer) topUp() (int, *codec.Error) {
 	engine, uncommitted := p.dest.engine, p.uncommitted.Load()
-	room, shortage := engine.roomFor(p.dest)
+	room, shortage := p.room()
 	window := min(p.size, max(engine.budget.windowShare(promised(p.credit)), codec.IdleCredit))
 	target := min(window-uncommitted, p.credit+room/2)
 
@@ -113,7 +113,7 @@ func (p *Producer) hold(why shortage) *codec.Error {
 	held, engine := time.Since(p.heldSince), p.dest.engine
 	if held >= engine.holdTimeout && why != journalBehind {
 		p.needed = 0
-		return engine.refusal(p.dest, why)
+		return engine.refusal(p.fullest(), why)
 	}
 	p.retry = time.AfterFunc(min(time.Millisecond+held/4, 250*time.Millisecond), p.wake)
 	return nil

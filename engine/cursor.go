@@ -1,92 +1,96 @@
 package engine
 
 // cursor is one subscription's progress through one lane. A message that it is
-// owed is pending, in the subscription's ring, or with a consumer. The
-// destination's lock guards it.
+// owed is in one place: pending, in the ring, with a consumer, delayed, resting,
+// on its way to another queue, or in an open transaction. The destination's
+// lock guards it.
 type cursor struct {
-	sub      *subscription
-	lane     *lane
-	owed     seqSet
-	pending  seqSet
-	returned extents[int32] // how often a consumer has had a message and not settled it
-	loading  bool           // whether it is in the loader's queue
+	sub     *subscription
+	lane    *lane
+	durable bool // whether its state is journalled
+
+	owed    seqSet
+	pending seqSet
+	delayed seqSet // until their delivery time
+	failures
+
+	whole scan    // the ring's
+	scans []*scan // while the subscription is picking
 	deliveryMark
 }
 
 // offer makes messages pending. Earlier ones go out first, so returned ones do.
-func (c *cursor) offer(messages span) {
-	c.pending.add(messages)
-	c.sub.behind = true
-}
-
-func (c *cursor) offerAll(messages *seqSet) {
-	c.pending.addAll(messages, everything)
-	c.sub.behind = true
-}
-
-// redeliver offers messages that a program may have seen.
-func (c *cursor) redeliver(messages *seqSet) {
-	for run := range messages.runs(everything) {
-		for run.len() > 0 {
-			deliveries, end := c.deliveriesOf(run.first)
-			same := span{run.first, min(end, run.end)}
-			assign(&c.returned, same, deliveries+1)
-			run.first = same.end
+func (c *cursor) offer(messages *seqSet) int64 {
+	for _, sc := range c.scans {
+		if sc.shared {
+			sc.unseen.addAll(messages, everything)
 		}
 	}
-	c.offerAll(messages)
+	c.sub.behind = true
+	return c.pending.addAll(messages, everything)
 }
 
-// deliveriesOf returns how often seq has been delivered, and the end of the
-// messages that share that count.
-func (c *cursor) deliveriesOf(seq uint64) (int32, uint64) {
-	deliveries, end := c.returned.at(seq)
-	if deliveries == 0 && seq < c.recovered {
-		return 1, min(end, c.recovered)
+// offerNow is offer, and gets the messages to consumers.
+func (c *cursor) offerNow(messages *seqSet) {
+	if !messages.empty() {
+		wasBehind := c.sub.behind
+		c.sub.announce(c, c.offer(messages), wasBehind)
 	}
-	return deliveries, end
 }
 
-// ack settles messages that are not pending: at once, or if they are durable,
-// when the journal has recorded that.
+// record journals a change to c, unless its subscription is on its way out.
+func (c *cursor) record(o op) {
+	if c.durable && !c.sub.retired {
+		c.lane.dest.engine.store.append(record{op: o})
+	}
+}
+
+// ack settles messages that are not pending: at once, or if c is durable, when
+// the journal has recorded that.
 func (c *cursor) ack(messages *seqSet) {
-	if c.lane.durable {
-		c.lane.dest.engine.store.append(record{op: &settleOp{c, messages.clone()}})
+	if c.durable {
+		c.record(&settleOp{c, messages.clone()})
 	} else {
-		c.lane.dest.acked += c.settle(messages)
+		c.settle(messages)
 	}
 }
 
-// settle ends c's claim on messages, drops what nobody else is owed, and
-// returns how many of them c was owed.
-func (c *cursor) settle(messages *seqSet) (total int64) {
+// settle ends c's claim on messages, and drops what nobody else is owed.
+func (c *cursor) settle(messages *seqSet) {
 	if messages.empty() {
-		return 0
+		return
 	}
+	var total int64
 	for seq, ok := messages.first(), true; ok; {
-		end, owed := c.lane.holder(seq)
+		end, tally := c.lane.holder(seq)
 		n := c.owed.removeAll(messages, span{seq, end})
-		if total += n; owed != nil {
-			*owed -= n
+		if total += n; tally != nil {
+			tally.owed -= n
 		}
 		seq, ok = messages.next(end)
 	}
-	all := span{messages.first(), messages.end()}
-	c.lane.dropSettled(all)
-	c.returned.dropWithin(all, func(e extent[int32]) bool {
-		seq, ok := c.owed.next(e.first)
-		return !ok || seq >= e.end
-	})
-	c.sub.backlog -= total
-	return total
+	c.lane.dropSettled(span{messages.first(), messages.end()})
+	c.forgetFailures(messages)
+	if s := c.sub; total > 0 {
+		s.bytes -= int64(float64(s.bytes) * float64(total) / float64(s.backlog))
+		s.backlog -= total
+		s.dest.unblock()
+	}
 }
 
-// head returns the batch of the first pending message, or nil if that has to
-// wait for the disk.
-func (c *cursor) head() *extent[resident] {
-	seq := c.pending.first()
-	if seq >= c.deliverable() {
-		return nil
+// takeWaiting removes and returns the messages, within a set, that no consumer
+// or transaction holds.
+func (c *cursor) takeWaiting(within *seqSet) seqSet {
+	taken := c.delayed.intersect(within)
+	taken.removeAll(&c.lane.uncommitted, everything)
+	c.delayed.removeAll(&taken, everything)
+	pending := c.pending.intersect(within)
+	c.pending.removeAll(&pending, everything)
+	taken.addAll(&pending, everything)
+	for i := range c.resting {
+		resting := c.resting[i].messages.intersect(within)
+		c.resting[i].messages.removeAll(&resting, everything)
+		taken.addAll(&resting, everything)
 	}
-	return c.lane.inMemory(seq)
+	return taken
 }

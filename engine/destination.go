@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,44 +11,56 @@ import (
 
 // destination is a queue or a topic.
 type destination struct {
-	engine *Engine
-	name   codec.Destination
-	number uint64       // in order of creation
-	held   atomic.Int64 // bytes that it keeps, in memory or on disk
+	engine      *Engine
+	name        codec.Destination
+	number      uint64 // in order of creation
+	isPattern   bool
+	policy      *Policy
+	owner       *identity    // of a temporary one
+	held        atomic.Int64 // bytes that it keeps, in memory or on disk
+	durableSubs atomic.Int32
+	journalled  atomic.Bool // whether any record may name it
+	thinned     atomic.Bool // whether some chunk is mostly settled
 	usage
 	saved
 
 	// mu is taken once a batch, an ack or a refill, and never once a message.
-	mu        sync.Mutex
-	lanes     []*lane         // highest priority first
-	subs      []*subscription // a queue has exactly one
-	resident  int64           // memory of the lanes' batches
-	producers int
-	published int64
-	acked     int64
-	toWake    []*Consumer
-	thinned   atomic.Bool // whether some chunk is mostly settled
+	mu          sync.Mutex
+	lanes       []*lane         // highest priority first
+	subs        []*subscription // a queue's own is the first; any others are browsers
+	resident    int64           // memory of the lanes' batches
+	uncommitted int64           // messages of open transactions
+	producers   int
+	counts      counts
+	moves       []*move
+	bound
+	schedule
+	scratch, matched seqSet
+	toWake           []func()
 }
 
+// counts is since the broker started.
+type counts struct{ Published, Acked, Duplicates, Failed, Expired, DeadLettered int64 }
+
 func newDestination(e *Engine, name codec.Destination, number uint64) *destination {
-	d := &destination{engine: e, name: name, number: number}
-	if name.Kind == codec.Queue {
-		d.subscribe()
+	d := &destination{engine: e, name: name, number: number, isPattern: name.IsPattern(), policy: e.policies.of(name)}
+	if !name.Kind.IsTopic() {
+		d.subscribe(name.Kind == codec.Queue).active = true
 	}
 	return d
 }
 
 func (d *destination) lock() { d.mu.Lock() }
 
-// unlock also wakes consumers, which may cost a system call each.
+// unlock also wakes consumers and producers, which may cost a system call each.
 func (d *destination) unlock() {
-	var few [8]*Consumer
-	consumers := append(few[:0], d.toWake...)
+	var few [8]func()
+	wakes := append(few[:0], d.toWake...)
 	clear(d.toWake)
 	d.toWake = d.toWake[:0]
 	d.mu.Unlock()
-	for _, c := range consumers {
-		c.wake()
+	for _, wake := range wakes {
+		wake()
 	}
 }
 
@@ -63,6 +74,9 @@ func (d *destination) lane(priority int, durable bool) *lane {
 		}
 	}
 	l := &lane{dest: d, priority: priority, durable: durable, key: appendLaneKey(nil, d.name, priority)}
+	if durable {
+		d.journalled.Store(true)
+	}
 	i := 0
 	for i < len(d.lanes) && d.lanes[i].priority >= priority {
 		i++
@@ -71,47 +85,15 @@ func (d *destination) lane(priority int, durable bool) *lane {
 	for _, s := range d.subs {
 		s.follow(l, i)
 	}
-	d.engine.budget.addFixed(laneMemory)
+	if !d.removed.Load() {
+		d.engine.budget.addFixed(laneMemory)
+	}
 	return l
 }
 
-// publish makes b visible to consumers, and takes over a reference to it. Its
-// cost has been added by addUnspilled.
-func (d *destination) publish(l *lane, b *batch) {
-	d.lock()
-	defer d.unlock()
-	d.published += int64(b.Count)
-	if d.name.Kind == codec.Topic {
-		d.dropSlowSubscribers(b.cost())
-	}
-	messages := l.append(b)
-	for _, c := range l.cursors {
-		c.sub.add(c, messages)
-	}
-	if len(l.cursors) == 0 {
-		l.dropSettled(messages)
-	}
-}
-
-// dropSlowSubscribers ends the subscriptions that have fallen so far behind
-// that publishers would soon have to wait for them.
-func (d *destination) dropSlowSubscribers(arriving int64) {
-	limit := d.engine.subscriberLimit()
-	for d.held.Load()-arriving > limit && len(d.subs) > 0 {
-		slowest := slices.MaxFunc(d.subs, func(a, b *subscription) int { return cmp.Compare(a.backlog, b.backlog) })
-		if slowest.backlog == 0 {
-			return
-		}
-		err := codec.Errorf(codec.CodeSlowConsumer, "a consumer of %v fell more than %s behind and was dropped, with %d messages unacknowledged",
-			d.name, sizeText(limit), slowest.backlog)
-		d.engine.log.Warn("dropped a slow subscriber", "destination", d.name.String(), "unacknowledged", slowest.backlog)
-		slowest.failConsumers(err)
-		d.unsubscribe(slowest)
-	}
-}
-
-func (d *destination) subscribe() *subscription {
-	s := &subscription{dest: d}
+// subscribe returns a subscription that is not yet active.
+func (d *destination) subscribe(durable bool) *subscription {
+	s := &subscription{dest: d, durable: durable}
 	for i, l := range d.lanes {
 		s.follow(l, i)
 	}
@@ -119,17 +101,40 @@ func (d *destination) subscribe() *subscription {
 	return s
 }
 
+// browse returns a subscription that is owed what the queue holds now.
+func (d *destination) browse() *subscription {
+	s := d.subscribe(false)
+	s.browser = true
+	for i, c := range s.cursors {
+		queue := d.subs[0].cursors[i]
+		c.owed = queue.owed.clone()
+		c.owed.removeAll(&c.lane.uncommitted, everything)
+		c.pending, c.recovered = c.owed.clone(), queue.recovered
+		for _, level := range queue.failed {
+			c.failed = append(c.failed, failureLevel{level.count, level.messages.clone()})
+		}
+		for holds, t := range c.lane.tallies(0) {
+			t.owed += c.owed.count(holds)
+		}
+		s.backlog += c.owed.count(everything)
+	}
+	return s
+}
+
 // unsubscribe ends a subscription, and drops what only it needed.
 func (d *destination) unsubscribe(s *subscription) {
+	if s.ended {
+		return
+	}
 	s.rewind()
 	d.subs = slices.DeleteFunc(d.subs, func(other *subscription) bool { return other == s })
 	for _, c := range s.cursors {
 		owed := c.owed.clone()
 		c.settle(&owed)
-		c.pending = seqSet{}
+		c.pending, c.delayed, c.resting = seqSet{}, seqSet{}, nil
 		c.lane.cursors = slices.DeleteFunc(c.lane.cursors, func(other *cursor) bool { return other == c })
 	}
-	s.cursors, s.ended = nil, true
+	s.ended = true
 }
 
 // addUnspilled accounts for bytes that would need disk space if they stayed.
@@ -147,10 +152,24 @@ func (d *destination) addStored(ref spill.Ref, sign int64) {
 func (d *destination) info() codec.DestinationInfo {
 	d.lock()
 	defer d.unlock()
-	info := codec.DestinationInfo{Destination: d.name, Producers: d.producers, Published: d.published, Acked: d.acked}
+	n := d.counts
+	info := codec.DestinationInfo{
+		Destination: d.name, Producers: d.producers, Subscriptions: d.describeNamed(),
+		Published: n.Published, Acked: n.Acked, Duplicates: n.Duplicates, Failed: n.Failed, Expired: n.Expired, DeadLettered: n.DeadLettered,
+	}
 	for _, s := range d.subs {
-		info.Backlog = max(info.Backlog, s.backlog)
-		info.Consumers += len(s.consumers)
+		if s.browser {
+			continue
+		}
+		var delayed int64
+		for _, c := range s.cursors {
+			delayed += c.delayed.count(everything)
+			for _, r := range c.resting {
+				delayed += r.messages.count(everything)
+			}
+		}
+		info.Backlog, info.Delayed = max(info.Backlog, s.backlog-d.uncommitted), max(info.Delayed, delayed)
+		info.Consumers += len(s.feeds)
 	}
 	return info
 }

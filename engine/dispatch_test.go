@@ -180,7 +180,7 @@ func (s *ackingSink) Deliver(d Delivery) {
 
 // cycle returns a function that takes one batch through e, from publish to ack.
 func cycle(e *Engine, sh shape) func() {
-	p, c := newSender(e, queue("q")), must(e.NewConsumer(queue("q"), func() {}))
+	p, c := newSender(e, queue("q")), must(connect(e).NewConsumer(ConsumerOptions{From: queue("q")}, func() {}))
 	data, sink := p.encode(sh), new(ackingSink)
 	c.Grant(math.MaxInt64/4, math.MaxInt64/4)
 	return func() {

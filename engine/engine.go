@@ -35,6 +35,7 @@ type Config struct {
 	SubscriberLimit int64
 	// HoldTimeout is how long a sender waits for room before it is refused.
 	HoldTimeout time.Duration
+	Policies    []Policy
 
 	fileSize int64 // of journal segments and spill files; tests make it tiny
 }
@@ -51,6 +52,16 @@ func (c *Config) Validate() error {
 	case c.SubscriberLimit < 0 || c.HoldTimeout < 0:
 		return errors.New("the subscriber limit and the hold timeout cannot be negative")
 	}
+	seen := map[codec.Destination]bool{}
+	for _, p := range c.Policies {
+		if err := p.Validate(); err != nil {
+			return err
+		}
+		if seen[p.Destination] {
+			return fmt.Errorf("%v has two policies", p.Destination)
+		}
+		seen[p.Destination] = true
+	}
 	return nil
 }
 
@@ -65,6 +76,14 @@ type Engine struct {
 	store     *store       // nil without a data directory
 	unspilled atomic.Int64 // accepted bytes that are not in spill files
 
+	running     atomic.Bool // between recovery and Close
+	interrupted atomic.Bool
+	policies    policies
+	reaper      reaper
+	streams     streams
+	stagings    map[uint64]*staging // the durable ones; the apply lock guards it
+
+	durableKeys, volatileKeys keyTable
 	registry
 }
 
@@ -76,7 +95,7 @@ func Open(cfg Config) (*Engine, error) {
 	return open(cfg)
 }
 
-func open(cfg Config) (*Engine, error) {
+func newEngine(cfg Config) *Engine {
 	memory := cmp.Or(cfg.MemoryLimit, DefaultMemoryLimit)
 	e := &Engine{
 		log:                  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
@@ -84,22 +103,55 @@ func open(cfg Config) (*Engine, error) {
 		maxSubscriberBacklog: cmp.Or(cfg.SubscriberLimit, DefaultSubscriberLimit),
 		holdTimeout:          cmp.Or(cfg.HoldTimeout, DefaultHoldTimeout),
 		budget:               budget{eighth: memory / 8, pressure: make(chan struct{}, 1)},
-		registry:             registry{byName: map[codec.Destination]*destination{}},
+		policies:             newPolicies(cfg.Policies),
+		stagings:             map[uint64]*staging{},
+		registry: registry{
+			byName: map[codec.Destination]*destination{}, subscriptions: map[subscriptionName]*subscription{},
+			identities: map[string]*identity{}, clientIDs: map[string]bool{},
+		},
 	}
+	e.reaper = reaper{engine: e, stop: make(chan struct{})}
+	e.streams = streams{budget: &e.budget, byID: map[codec.StreamID]*stream{}}
+	e.durableKeys.engine, e.volatileKeys.engine = e, e
+	return e
+}
+
+func open(cfg Config) (*Engine, error) {
+	e := newEngine(cfg)
 	if cfg.FS != nil {
 		if err := e.openStore(cfg); err != nil {
 			return nil, err
 		}
 		e.store.start()
 	}
+	for _, p := range cfg.Policies {
+		if !p.Destination.IsPattern() {
+			e.destination(p.Destination)
+		}
+	}
+	e.running.Store(true)
+	for d := range e.destinations() {
+		d.onAlarm()
+	}
 	e.startForgetting()
 	return e, nil
 }
 
-// Close commits what has been accepted and stops the engine. Producers and
-// consumers must be closed first.
+// Interrupt says that the broker is about to end its connections, so that the
+// deliveries in flight do not count as failures of their messages.
+func (e *Engine) Interrupt() { e.interrupted.Store(true) }
+
+// Close commits what has been accepted and stops the engine. Its clients must
+// be closed first.
 func (e *Engine) Close() error {
 	e.stopForgetting()
+	e.running.Store(false)
+	e.reaper.close()
+	for d := range e.destinations() {
+		d.lock()
+		d.stopAlarm()
+		d.unlock()
+	}
 	if e.store == nil {
 		return nil
 	}

@@ -115,7 +115,7 @@ type sender struct {
 func newSender(e *Engine, to codec.Destination) *sender {
 	s := &sender{bell: newBell()}
 	binary.BigEndian.PutUint64(s.stream[:], rand.Uint64())
-	s.Producer = must(e.NewProducer(to, s.bell.ring))
+	s.Producer = must(connect(e).NewProducer(to, nil, s.bell.ring))
 	s.poll()
 	return s
 }
@@ -220,7 +220,7 @@ type receiver struct {
 
 func newReceiver(t testing.TB, e *Engine, from codec.Destination) *receiver {
 	r := &receiver{t: t, bell: newBell()}
-	r.Consumer = must(e.NewConsumer(from, r.bell.ring))
+	r.Consumer = must(connect(e).NewConsumer(ConsumerOptions{From: from}, r.bell.ring))
 	return r
 }
 
@@ -326,3 +326,5 @@ func checkEmpty(t testing.TB, e *Engine) {
 		}
 	}
 }
+
+func connect(e *Engine) *Client { return must(e.Connect(ClientOptions{Wake: func() {}})) }

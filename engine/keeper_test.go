@@ -64,7 +64,7 @@ func TestDeletedQueuesDoNotWaitInMemoryForACheckpoint(t *testing.T) {
 		p := newSender(e, name)
 		p.send(t, 1, shape{})
 		p.Close()
-		must(0, e.Delete(name))
+		must(0, connect(e).Delete(name))
 	}
 	var kept int
 	e.store.journal.Snapshot(func(journal.Position) { kept = len(e.store.changed) })

@@ -1,5 +1,7 @@
 package engine
 
+import "iter"
+
 // lane numbers a destination's messages of one priority and durability, and
 // remembers where each is until no subscription is owed it. The destination's
 // lock guards all but the first four fields.
@@ -15,21 +17,48 @@ type lane struct {
 	cached   extents[resident] // copies of some of stored
 	fresh    extents[resident] // after all of stored, and only in memory or the journal
 	cursors  []*cursor
+
+	uncommitted seqSet // messages of open transactions
 }
 
 // resident is a batch in a lane, which holds one reference to it.
 type resident struct {
 	*batch
-	owed int64 // while it is fresh: its unsettled messages, added up over the cursors
+	tally // while it is fresh
 }
 
-// append takes over a reference to b, and returns the numbers of its messages.
-func (l *lane) append(b *batch) span {
+// tally is what a lane knows of the messages in a batch or a chunk. Times are
+// in microseconds since 1970, or 0 for never.
+type tally struct {
+	owed   int64 // the unsettled ones, added up over the cursors
+	due    int64 // the earliest delivery time of those that are delayed
+	expiry int64 // the earliest that has yet to be dealt with
+}
+
+// append takes over a reference to b, and returns the numbers of its messages
+// and their tally, which is valid until the lane next changes.
+func (l *lane) append(b *batch) (span, *tally) {
 	s := span{l.end, l.end + uint64(b.Count)}
 	l.end = s.end
-	l.fresh = append(l.fresh, extent[resident]{s, resident{b, int64(b.Count * len(l.cursors))}})
+	l.fresh = append(l.fresh, extent[resident]{s, resident{b, tally{expiry: b.FirstExpiry}}})
 	l.dest.resident += b.memory()
-	return s
+	return s, &l.fresh[len(l.fresh)-1].value.tally
+}
+
+// tallies yields the chunks and fresh batches that end after seq, in order.
+func (l *lane) tallies(seq uint64) iter.Seq2[span, *tally] {
+	return func(yield func(span, *tally) bool) {
+		for i := l.stored.search(seq); i < len(l.stored); i++ {
+			if !yield(l.stored[i].span, &l.stored[i].value.tally) {
+				return
+			}
+		}
+		for i := l.fresh.search(seq); i < len(l.fresh); i++ {
+			if !yield(l.fresh[i].span, &l.fresh[i].value.tally) {
+				return
+			}
+		}
+	}
 }
 
 // addChunk takes over a chunk that follows all the others.
@@ -53,14 +82,14 @@ func (l *lane) inMemory(seq uint64) *extent[resident] {
 	return l.cached.find(seq)
 }
 
-// holder returns the end of the batch or chunk that holds seq, and its count
-// of what is owed. If none holds it, it returns the start of the next and nil.
-func (l *lane) holder(seq uint64) (end uint64, owed *int64) {
+// holder returns the end of the batch or chunk that holds seq, and its tally.
+// If none holds it, it returns the start of the next and nil.
+func (l *lane) holder(seq uint64) (end uint64, t *tally) {
 	if c := l.stored.find(seq); c != nil {
-		return c.end, &c.value.owed
+		return c.end, &c.value.tally
 	}
 	if b := l.fresh.find(seq); b != nil {
-		return b.end, &b.value.owed
+		return b.end, &b.value.tally
 	}
 	_, nextChunk := l.stored.at(seq)
 	_, nextBatch := l.fresh.at(seq)

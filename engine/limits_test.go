@@ -102,7 +102,7 @@ func TestOnlyEmptyUnusedDestinationsAreForgotten(t *testing.T) {
 			p.send(t, 1, shape{})
 			p.Close()
 		}
-		must(e.Purge(queue("drained")))
+		must(connect(e).Purge(queue("drained")))
 		newReceiver(t, e, queue("watched"))
 		time.Sleep(2 * forgetAfter)
 		if left, _ := e.Destinations(0, 10); len(left) != 2 || left[0].Destination != queue("full") || left[1].Destination != queue("watched") {
@@ -123,7 +123,7 @@ func TestDeletedQueuesLeaveMemoryWithoutFurtherTraffic(t *testing.T) {
 		if i == 0 {
 			first = weak.Make(e.destination(name))
 		}
-		if err := e.Delete(name); err != nil {
+		if err := connect(e).Delete(name); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -11,24 +11,24 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 )
 
-// A cursor reads this many chunks ahead of need.
+// A scan reads this many chunks ahead of need.
 const readAheadChunks = 8
 
-// loader is the line of cursors that want a chunk read back.
+// loader is the line of scans that want a chunk read back.
 type loader struct {
 	wake chan struct{}
 	mu   sync.Mutex
-	line []*cursor
+	line []*scan
 }
 
-func (ld *loader) add(c *cursor) {
+func (ld *loader) add(sc *scan) {
 	ld.mu.Lock()
-	ld.line = append(ld.line, c)
+	ld.line = append(ld.line, sc)
 	ld.mu.Unlock()
 	signal(ld.wake)
 }
 
-func (ld *loader) takeAll() []*cursor {
+func (ld *loader) takeAll() []*scan {
 	ld.mu.Lock()
 	defer ld.mu.Unlock()
 	line := ld.line
@@ -49,32 +49,32 @@ func (s *store) runLoader() {
 	}
 }
 
-// loadRound reads one chunk for each cursor in line, and reports whether any
+// loadRound reads one chunk for each scan in line, and reports whether any
 // of them got further.
 func (s *store) loadRound() bool {
 	line := s.loader.takeAll()
 	progress := len(line) == 0
-	for _, c := range line {
-		wanted, ok := c.takeTurn()
-		if !ok || s.load(c, wanted) {
+	for _, sc := range line {
+		wanted, ok := sc.takeTurn()
+		if !ok || s.load(sc, wanted) {
 			progress = true
 		} else {
-			s.loader.add(c)
+			s.loader.add(sc)
 		}
 	}
 	return progress
 }
 
 // load returns false if it lacks memory or a descriptor for now.
-func (s *store) load(c *cursor, wanted extent[chunk]) bool {
+func (s *store) load(sc *scan, wanted extent[chunk]) bool {
 	if !s.makeRoomToLoad(wanted.value.Size) {
 		return false
 	}
-	batches, err := s.readChunk(c.lane, wanted)
+	batches, err := s.readChunk(sc.cursor.lane, wanted)
 	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
 		return false
 	}
-	c.finishLoad(wanted, batches, err)
+	sc.finishLoad(wanted, batches, err)
 	return true
 }
 
@@ -88,77 +88,94 @@ func (s *store) makeRoomToLoad(size int64) bool {
 	return fits() || s.relieve(size) != nil || fits()
 }
 
-// upcoming returns the stretch of the lane that c reads ahead.
-func (c *cursor) upcoming() span {
-	first, stored := c.pending.first(), c.lane.stored
-	if i := stored.search(first) + readAheadChunks; i < len(stored) {
-		return span{first, stored[i].first}
+// upcoming returns the stretch of the lane that holds sc's next chunks.
+func (sc *scan) upcoming(chunks int) span {
+	l := sc.cursor.lane
+	first, ok := sc.first()
+	if !ok {
+		return span{}
 	}
-	return span{first, c.lane.end}
+	if i := l.stored.search(first) + chunks; i < len(l.stored) {
+		return span{first, l.stored[i].first}
+	}
+	return span{first, l.end}
 }
 
 // nextToLoad returns the first upcoming chunk that is not in memory. When
 // memory is tight, only the chunk that a consumer needs now will do.
-func (c *cursor) nextToLoad() *extent[chunk] {
-	l := c.lane
-	if c.pending.empty() || len(l.stored) == 0 || c.sub.ring == nil {
+func (sc *scan) nextToLoad() *extent[chunk] {
+	l, s := sc.cursor.lane, sc.cursor.sub
+	if len(l.stored) == 0 || len(s.feeds) == 0 || sc.class == nil && s.picking {
 		return nil
 	}
-	ahead := c.upcoming()
+	chunks := readAheadChunks
 	if l.dest.engine.budget.tight() {
-		ahead.end = ahead.first + 1
+		chunks = 1
 	}
+	ahead := sc.upcoming(chunks)
 	for seq, ok := ahead.first, true; ok && seq < ahead.end; {
 		holder := l.stored.find(seq)
 		if holder == nil || l.cached.find(seq) == nil {
 			return holder
 		}
-		seq, ok = c.pending.next(holder.end)
+		seq, ok = sc.next(holder.end)
 	}
 	return nil
 }
 
-func (c *cursor) readAhead() {
-	if !c.loading && c.nextToLoad() != nil {
-		c.loading = true
-		c.lane.dest.engine.store.loader.add(c)
+func (sc *scan) readAhead() {
+	if !sc.loading && sc.nextToLoad() != nil {
+		sc.loading = true
+		sc.cursor.lane.dest.engine.store.loader.add(sc)
 	}
 }
 
-func (c *cursor) takeTurn() (extent[chunk], bool) {
-	c.lane.dest.lock()
-	defer c.lane.dest.unlock()
-	if wanted := c.nextToLoad(); wanted != nil {
+func (sc *scan) takeTurn() (extent[chunk], bool) {
+	s := sc.cursor.sub
+	s.dest.lock()
+	defer s.dest.unlock()
+	if wanted := sc.nextToLoad(); wanted != nil {
 		return *wanted, true
 	}
-	c.loading = false
-	c.sub.feedIdle() // another cursor may have loaded the chunk
+	sc.loading = false
+	sc.wakeReaders() // another scan may have loaded the chunk
 	return extent[chunk]{}, false
 }
 
-func (c *cursor) finishLoad(read extent[chunk], batches extents[resident], err error) {
-	l, d := c.lane, c.lane.dest
+func (sc *scan) wakeReaders() {
+	if s := sc.cursor.sub; sc.class != nil {
+		s.wake(sc.class, len(sc.class.idle))
+	} else {
+		s.feedIdle()
+	}
+}
+
+func (sc *scan) finishLoad(read extent[chunk], batches extents[resident], err error) {
+	l, s, d := sc.cursor.lane, sc.cursor.sub, sc.cursor.lane.dest
 	d.lock()
 	defer d.unlock()
-	c.loading = false
+	sc.loading = false
 	switch {
 	case l.current(read) == nil:
 		releaseAll(batches)
 	case err == nil:
 		l.cache(batches)
+	case len(s.feeds) == 0:
+		return
 	default:
 		// Nothing is skipped. Consumers get what precedes the chunk, and fail
 		// when it is their turn for it.
-		if !c.pending.empty() && c.pending.first() >= read.first && len(c.sub.idle) > 0 {
+		k := cmp.Or(sc.class, s.classes[0])
+		if first, ok := sc.first(); ok && first >= read.first && first < read.end && len(k.idle) > 0 {
 			d.engine.log.Error("cannot read messages back", "destination", d.name.String(), "error", err)
-			c.sub.failConsumers(codec.Errorf(codec.CodeStorage, "cannot read messages of %v: %v", d.name, err))
-		} else if next := c.nextToLoad(); next != nil && next.first < read.first {
-			c.readAhead() // messages were returned or evicted during the read
+			s.failFeeds(k.feeds, codec.Errorf(codec.CodeStorage, "cannot read messages of %v: %v", d.name, err))
+		} else if next := sc.nextToLoad(); next != nil && next.first != read.first {
+			sc.readAhead() // messages were returned, taken or evicted during the read
 		}
 		return
 	}
-	c.sub.feedIdle()
-	c.readAhead()
+	sc.wakeReaders()
+	sc.readAhead()
 }
 
 // cache takes over the batches of one chunk.

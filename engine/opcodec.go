@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -42,7 +43,16 @@ func (w *opWriter) uints(values ...uint64) *opWriter {
 
 // cursor writes the lane's key and the subscription's name. A queue's has none.
 func (w *opWriter) cursor(c *cursor) *opWriter {
-	w.b = msgp.AppendBytes(append(w.b, c.lane.key...), nil)
+	return w.key(c.lane.key).text(c.sub.name.stored())
+}
+
+func (w *opWriter) text(s string) *opWriter {
+	w.b = append(msgp.AppendBytesHeader(w.b, uint32(len(s))), s...)
+	return w
+}
+
+func (w *opWriter) flag(set bool) *opWriter {
+	w.b = msgp.AppendBool(w.b, set)
 	return w
 }
 
@@ -87,11 +97,12 @@ func appendLaneKey(b []byte, name codec.Destination, priority int) []byte {
 	return msgp.AppendUint8(appendDestination(b, name), uint8(priority))
 }
 
-const chunkSummaryFields = 6
+const chunkSummaryFields = 9
 
 func appendChunkSummary(b []byte, c extent[chunk]) []byte {
 	return appendUints(msgp.AppendArrayHeader(b, chunkSummaryFields),
-		c.first, c.len(), c.value.File, uint64(c.value.Offset), uint64(c.value.Size), uint64(c.value.count))
+		c.first, c.len(), c.value.File, uint64(c.value.Offset), uint64(c.value.Size), uint64(c.value.count),
+		uint64(c.value.oldest), uint64(c.value.firstExpiry), uint64(c.value.notBefore))
 }
 
 // readChunkSummary takes absent fields for 0.
@@ -102,7 +113,10 @@ func readChunkSummary(in *codec.Reader) extent[chunk] {
 			f[i] = v
 		}
 	}
-	return extent[chunk]{span{f[0], f[0] + f[1]}, chunk{Ref: spill.Ref{File: f[2], Offset: int64(f[3]), Size: int64(f[4])}, count: int64(f[5])}}
+	return extent[chunk]{span{f[0], f[0] + f[1]}, chunk{
+		Ref: spill.Ref{File: f[2], Offset: int64(f[3]), Size: int64(f[4])}, count: int64(f[5]),
+		oldest: int64(f[6]), firstExpiry: int64(f[7]), notBefore: int64(f[8]),
+	}}
 }
 
 // applyStored reads and applies operations, and copies what it keeps of bodies.
@@ -155,7 +169,7 @@ func (r *opReader) fail(err error) { r.failure = cmp.Or(r.failure, err) }
 
 func (r *opReader) destination() *destination {
 	name := codec.Destination{Kind: codec.DestinationKind(r.Uint()), Name: string(r.Bytes())}
-	if r.fail(name.Validate()); r.err() != nil {
+	if r.fail(name.ValidatePattern()); r.err() != nil {
 		return nil
 	}
 	return r.engine.destination(name)
@@ -186,13 +200,35 @@ func (r *opReader) batch(l *lane, envelope *codec.Envelope, messages []byte) (*b
 
 func (r *opReader) cursor() *cursor {
 	l, name := r.lane(), r.Bytes()
-	if r.err() == nil && (len(name) > 0 || len(l.cursors) == 0) {
-		r.fail(fmt.Errorf("%v has no subscription %q", l.dest.name, name))
-	}
 	if r.err() != nil {
 		return nil
 	}
-	return l.cursors[0]
+	var s *subscription
+	if len(name) > 0 || l.dest.name.Kind != codec.Queue {
+		s = r.subscription(name)
+	} else {
+		s = l.dest.subs[0]
+	}
+	if s != nil && s.dest == l.dest {
+		return s.cursors[slices.Index(l.dest.lanes, l)]
+	}
+	r.fail(fmt.Errorf("%v has no subscription %q", l.dest.name, name))
+	return nil
+}
+
+func (r *opReader) subscription(name []byte) *subscription {
+	s := r.engine.subscriptions[storedName(name)]
+	if s == nil {
+		r.fail(fmt.Errorf("there is no subscription %q", name))
+	}
+	return s
+}
+
+func (r *opReader) staging(id uint64) *staging {
+	if s := r.engine.stagings[id]; s != nil {
+		return s
+	}
+	return &staging{engine: r.engine, id: id, durable: true}
 }
 
 func (r *opReader) set() (s seqSet) {

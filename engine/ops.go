@@ -1,16 +1,13 @@
 package engine
 
-import (
-	"errors"
-
-	"github.com/spillway-mq/spillway/codec"
-)
+import "errors"
 
 // op is a change to durable state. The journal holds the operations since the
 // last checkpoint, and a manifest those that rebuild the state at one. Either
 // way an operation takes effect in apply, whose result depends only on the
 // operations before it.
 type op interface {
+	// encode writes nothing for a change that is not durable.
 	encode(w *opWriter)
 	apply()
 }
@@ -26,6 +23,13 @@ const (
 	opLane
 	opOwed
 	opChunks
+	opSubscribe
+	opUnsubscribe
+	opFailed
+	opEnd
+	opStaged
+	opStream
+	opKeys
 )
 
 func readOp(kind opKind, r *opReader) (op, error) {
@@ -52,6 +56,20 @@ func readOp(kind opKind, r *opReader) (op, error) {
 			o.chunks = append(o.chunks, readChunkSummary(&r.Reader))
 		}
 		return o, nil
+	case opSubscribe:
+		return readSubscribeOp(r)
+	case opUnsubscribe:
+		return readUnsubscribeOp(r)
+	case opFailed:
+		return readFailedOp(r)
+	case opEnd:
+		return readEndOp(r)
+	case opStaged:
+		return readStagedOp(r)
+	case opStream:
+		return readStreamOp(r)
+	case opKeys:
+		return readKeysOp(r)
 	}
 	return nil, errNewerFormat
 }
@@ -71,54 +89,21 @@ func (list ops) apply() {
 	}
 }
 
-// publishOp appends a batch to a lane. It holds a reference to the batch.
-type publishOp struct {
-	lane     *lane
-	batch    *batch
-	producer *Producer // to confirm it to; not stored
-}
-
-func (o *publishOp) encode(w *opWriter) {
-	w.begin(opPublish).key(o.lane.key)
-	w.b = codec.AppendEnvelope(w.b, &o.batch.Envelope)
-	w.body(o.batch.data).end()
-}
-
-func readPublishOp(r *opReader) (op, error) {
-	l, envelope, messages := r.lane(), r.envelope(), r.body()
-	if err := r.err(); err != nil {
-		return nil, err
-	}
-	b, err := r.batch(l, &envelope, messages)
-	if err != nil {
-		return nil, err
-	}
-	l.dest.addUnspilled(b.cost())
-	return &publishOp{lane: l, batch: b}, nil
-}
-
-func (o *publishOp) apply() {
-	l, b, producer := o.lane, o.batch, o.producer
-	end, cost := b.First.Seq+uint64(b.Count), b.cost()
-	l.dest.noteChange()
-	l.dest.publish(l, b) // b, and o within it, may be recycled from here on
-	if producer != nil {
-		producer.commit(end, cost)
-	}
-}
-
 // settleOp ends a cursor's claim on messages.
 type settleOp struct {
 	cursor   *cursor
 	messages seqSet
 }
 
-func (o *settleOp) encode(w *opWriter) { w.begin(opSettle).cursor(o.cursor).set(&o.messages).end() }
+func (o *settleOp) encode(w *opWriter) {
+	if o.cursor.durable {
+		w.begin(opSettle).cursor(o.cursor).set(&o.messages).end()
+	}
+}
 
 func (o *settleOp) apply() {
-	d := o.cursor.lane.dest.lockToChange()
-	defer d.unlock()
-	d.acked += o.cursor.settle(&o.messages)
+	defer o.cursor.lane.dest.lockToChange(o.cursor.durable).unlock()
+	o.cursor.settle(&o.messages)
 }
 
 // markOp moves a cursor's [deliveryMark].
@@ -130,7 +115,7 @@ type markOp struct {
 func (o *markOp) encode(w *opWriter) { w.begin(opMark).cursor(o.cursor).uints(o.mark).end() }
 
 func (o *markOp) apply() {
-	defer o.cursor.lane.dest.lockToChange().unlock()
+	defer o.cursor.lane.dest.lockToChange(true).unlock()
 	o.cursor.applyMark(o.mark)
 	o.cursor.sub.feedIdle()
 }
@@ -157,7 +142,7 @@ type laneOp struct {
 func (o *laneOp) encode(w *opWriter) { w.begin(opLane).key(o.lane.key).uints(o.end).end() }
 
 func (o *laneOp) apply() {
-	defer o.lane.dest.lockToChange().unlock()
+	defer o.lane.dest.lockToChange(true).unlock()
 	o.lane.end = o.end
 }
 
@@ -170,7 +155,7 @@ type owedOp struct {
 func (o *owedOp) encode(w *opWriter) { w.begin(opOwed).cursor(o.cursor).set(&o.messages).end() }
 
 func (o *owedOp) apply() {
-	defer o.cursor.lane.dest.lockToChange().unlock()
+	defer o.cursor.lane.dest.lockToChange(true).unlock()
 	o.cursor.sub.backlog += o.cursor.owed.addAll(&o.messages, everything)
 }
 
@@ -184,14 +169,16 @@ func (o *chunksOp) encode(w *opWriter) { w.chunks(o.lane.key, o.chunks) }
 
 func (o *chunksOp) apply() {
 	l := o.lane
-	defer l.dest.lockToChange().unlock()
+	defer l.dest.lockToChange(true).unlock()
 	for _, stored := range o.chunks {
 		for _, c := range l.cursors {
 			stored.value.owed += c.owed.count(stored.span)
 		}
 		if stored.value.owed > 0 {
 			l.dest.engine.store.spill.Retain(stored.value.Ref)
+			stored.value.expiry = stored.value.firstExpiry
 			l.addChunk(stored)
+			l.dest.noteExpiry(stored.value.expiry)
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/spillway-mq/spillway/codec"
 )
 
 // runPager keeps memory within the budget by moving batches to spill files.
@@ -98,7 +100,7 @@ func (e *Engine) largestFirst() []*destination {
 }
 
 // evict drops the batches that spill files hold, but spares those in rings and
-// those that come next for a consumer. With force, it spares only a ring that
+// those that come next for a consumer. With force, it spares only what
 // a consumer has been woken for, which could otherwise lose it again and again.
 func (d *destination) evict(force bool) {
 	d.lock()
@@ -111,8 +113,18 @@ func (d *destination) evict(force bool) {
 	for _, l := range d.lanes {
 		var soon seqSet
 		for _, c := range l.cursors {
-			if !force && c.sub.ring != nil && !c.pending.empty() {
-				soon.add(c.upcoming())
+			if len(c.sub.feeds) == 0 {
+				continue
+			}
+			if !c.sub.picking && !force {
+				soon.add(c.whole.upcoming(readAheadChunks))
+			}
+			for _, sc := range c.scans {
+				if !force {
+					soon.add(sc.upcoming(readAheadChunks))
+				} else if seq, ok := sc.first(); ok && c.sub.hungry() {
+					soon.addOne(seq)
+				}
 			}
 		}
 		l.cached = slices.DeleteFunc(l.cached, func(e extent[resident]) bool {
@@ -164,7 +176,8 @@ func (l *lane) enterChunk(written extent[chunk]) {
 	var cost int64
 	for _, e := range l.fresh[:n] {
 		cost += e.value.cost()
-		written.value.owed += e.value.owed
+		t := &written.value.tally
+		*t = tally{t.owed + e.value.owed, codec.Earlier(t.due, e.value.due), codec.Earlier(t.expiry, e.value.expiry)}
 	}
 	d.addUnspilled(-cost)
 	l.addChunk(written)

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/spillway-mq/spillway/engine/disk"
 	"github.com/spillway-mq/spillway/engine/journal"
@@ -81,11 +82,13 @@ func (s *store) replay(data []byte) error {
 
 // resume turns the recovered state into queues that are ready to dispatch.
 func (s *store) resume() error {
+	s.engine.abortOpen()
+	now := time.Now().UnixMicro()
 	for d := range s.engine.destinations() {
-		d.published, d.acked = 0, 0
+		d.counts = counts{}
 		for _, l := range d.lanes {
 			for _, c := range l.cursors {
-				c.resume()
+				c.resume(now)
 			}
 			for _, stored := range l.stored {
 				if err := s.spill.Verify(stored.value.Ref); err != nil {
@@ -107,8 +110,8 @@ func (s *store) resume() error {
 func (l *lane) firstMissing() (uint64, bool) {
 	for _, c := range l.cursors {
 		for seq, ok := c.owed.next(0); ok; {
-			end, owed := l.holder(seq)
-			if owed == nil {
+			end, t := l.holder(seq)
+			if t == nil {
 				return seq, true
 			}
 			seq, ok = c.owed.next(end)

@@ -2,8 +2,6 @@ package engine
 
 import (
 	"iter"
-	"maps"
-	"slices"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -27,6 +25,15 @@ type registry struct {
 	lastNumber uint64
 	tombstones int // removed destinations that are still in byNumber
 
+	subscriptions map[subscriptionName]*subscription
+	identities    map[string]*identity // by connection id
+	clientIDs     map[string]bool
+
+	routers        []*destination
+	routersVersion uint64
+	anyRouters     atomic.Bool
+	watchers       []*Consumer
+
 	forgetting sync.Mutex
 	forgetter  *time.Timer // nil once the engine has closed
 }
@@ -35,8 +42,11 @@ type registry struct {
 type usage struct {
 	users      atomic.Int64 // it rises only under the registry's lock
 	idleRounds atomic.Int32
+	retired    atomic.Bool // its name is free, and it takes no more messages
 	removed    atomic.Bool
 }
+
+func (u *usage) unused() bool { return u.users.Load() == 0 }
 
 // release ends a use that [Engine.use] or [Engine.find] began.
 func (u *usage) release() {
@@ -44,16 +54,17 @@ func (u *usage) release() {
 	u.users.Add(-1)
 }
 
-// Destinations describes up to limit destinations, in order of creation. after
+// Destinations describes about limit destinations and subscriptions, in order of creation. after
 // is 0 for the first page and then the last page's next, which is 0 at the end.
 func (e *Engine) Destinations(after uint64, limit int) (page []codec.DestinationInfo, next uint64) {
-	all := e.everListed()
+	all, entries := e.everListed(), 0
 	for _, d := range all[sort.Search(len(all), func(i int) bool { return all[i].number > after }):] {
-		if len(page) == limit {
+		if entries >= limit {
 			return page, d.number - 1
 		}
 		if !d.removed.Load() {
 			page = append(page, d.info())
+			entries += 1 + len(page[len(page)-1].Subscriptions)
 		}
 	}
 	return page, 0
@@ -76,20 +87,20 @@ func (e *Engine) destinations() iter.Seq[*destination] {
 	}
 }
 
-// use reserves memory for a producer or a consumer of a destination, which it
-// creates if need be and keeps until it is released.
-func (e *Engine) use(name codec.Destination, linkMemory int64) (*destination, error) {
-	if err := name.Validate(); err != nil {
-		return nil, err
+// use keeps a destination until it is released. It creates one that is not temporary.
+func (e *Engine) use(name codec.Destination) (*destination, error) {
+	if name.Kind.IsTemporary() {
+		return e.find(name)
 	}
-	if err := e.budget.reserveFixed(linkMemory); err != nil {
-		return nil, err
-	}
+	return e.hold(name), nil
+}
+
+func (e *Engine) hold(name codec.Destination) *destination {
 	e.naming.Lock()
 	defer e.naming.Unlock()
 	d := e.findOrCreate(name)
 	d.users.Add(1)
-	return d, nil
+	return d
 }
 
 // find is use for a destination that must exist.
@@ -118,90 +129,9 @@ func (e *Engine) findOrCreate(name codec.Destination) *destination {
 		e.byName[name] = d
 		e.byNumber = append(e.byNumber, d)
 		e.budget.addFixed(destinationMemory + int64(len(name.Name)))
+		e.introduce(d)
 	}
 	return d
-}
-
-// Purge drops a queue's messages, but for those that consumers hold, and
-// returns their number. [Engine.Sync] tells when that is final.
-func (e *Engine) Purge(name codec.Destination) (purged int64, err error) {
-	d, err := e.find(name)
-	if err != nil {
-		return 0, err
-	}
-	defer d.release()
-	d.lock()
-	defer d.unlock()
-	for _, s := range d.subs {
-		s.rewind()
-		for _, c := range s.cursors {
-			if waiting := c.pending; !waiting.empty() {
-				c.pending = seqSet{}
-				purged += waiting.count(everything)
-				c.ack(&waiting)
-			}
-		}
-	}
-	return purged, nil
-}
-
-// Delete removes a destination and its messages, unless it has a producer or a
-// consumer. [Engine.Sync] tells when that is final.
-func (e *Engine) Delete(name codec.Destination) error {
-	d, err := e.find(name)
-	if err != nil {
-		return err
-	}
-	d.release()
-	if !e.deleteUnused(d, true) {
-		info := d.info()
-		return codec.Errorf(codec.CodeInUse, "%v is in use, by %d producers and %d consumers", name, info.Producers, info.Consumers)
-	}
-	return nil
-}
-
-func (e *Engine) deleteUnused(d *destination, evenWithMessages bool) bool {
-	e.naming.Lock()
-	if d.users.Load() > 0 || d.held.Load() > 0 && !evenWithMessages {
-		e.naming.Unlock()
-		return false
-	}
-	named := e.byName[d.name] == d
-	durable := slices.ContainsFunc(d.copyLanes(), func(l *lane) bool { return l.durable })
-	if named {
-		delete(e.byName, d.name)
-	}
-	// Under the lock, so that it precedes the records of a namesake.
-	if named && durable {
-		e.store.append(record{op: &deleteOp{d}})
-	}
-	e.naming.Unlock()
-	if named && !durable {
-		e.remove(d)
-	}
-	return true
-}
-
-// remove frees all that d holds.
-func (e *Engine) remove(d *destination) {
-	d.lock()
-	for len(d.subs) > 0 {
-		d.unsubscribe(d.subs[0])
-	}
-	e.budget.addFixed(-destinationMemory - int64(len(d.name.Name)+len(d.lanes)*laneMemory))
-	d.unlock()
-
-	e.naming.Lock()
-	defer e.naming.Unlock()
-	d.removed.Store(true)
-	if e.byName[d.name] == d {
-		delete(e.byName, d.name)
-	}
-	if e.tombstones++; 2*e.tombstones > len(e.byNumber) {
-		// Fresh copies, since neither a slice nor a map gives memory back.
-		e.byNumber, e.tombstones = slices.Clone(slices.DeleteFunc(slices.Clone(e.byNumber), func(d *destination) bool { return d.removed.Load() })), 0
-		e.byName = maps.Collect(maps.All(e.byName))
-	}
 }
 
 func (e *Engine) startForgetting() {
@@ -226,9 +156,14 @@ func (e *Engine) forgetIdle() {
 		return
 	}
 	for d := range e.destinations() {
-		if d.users.Load() == 0 && d.held.Load() == 0 && d.idleRounds.Add(1) > forgetRounds {
-			e.deleteUnused(d, false)
+		spent := func() bool { return d.unused() && d.held.Load() == 0 }
+		if !d.name.Kind.IsTemporary() && d.policy.Destination != d.name && spent() && d.idleRounds.Add(1) > forgetRounds {
+			e.deleteIf(d, spent)
 		}
 	}
+	now := time.Now().UnixMicro()
+	e.streams.forgetOld()
+	e.durableKeys.forgetOld(now)
+	e.volatileKeys.forgetOld(now)
 	e.forgetter.Reset(forgetAfter / forgetRounds)
 }

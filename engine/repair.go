@@ -59,6 +59,9 @@ func (s *salvaged) write(l *lane, batches extents[resident]) (err error) {
 
 // readBack reads every message that is owed, and settles those that are gone.
 func (in *inspection) readBack() error {
+	if !in.report.Uncertain { // otherwise a commit may be what is lost
+		in.engine.abortOpen()
+	}
 	if in.report.Uncertain || len(in.standIns) > 0 {
 		if err := in.searchChunks(); err != nil {
 			return err
@@ -161,6 +164,7 @@ func (r *laneRepair) takeChunk(stored extent[chunk]) {
 func (r *laneRepair) keepEntry(entry *chunkEntry) {
 	b, err := copyBatch(&r.engine.budget, &entry.Envelope, entry.messages)
 	if r.err = cmp.Or(r.err, err); err == nil {
+		b.origin = entry.origin
 		r.keep(extent[resident]{span{entry.seq, entry.seq + uint64(b.Count)}, resident{batch: b}})
 	}
 }

@@ -131,7 +131,7 @@ func (r *laneRepair) renumber(journalled extents[resident]) {
 		}
 		p.taken.add(ids)
 		for run := range unseen.runs(ids) {
-			entry := chunkEntry{seq: r.lane.end}
+			entry := chunkEntry{seq: r.lane.end, origin: b.origin}
 			entry.Envelope, entry.messages = b.slice(int(run.first-ids.first), int(run.len()))
 			r.lane.end += run.len()
 			for _, c := range r.lane.cursors {
@@ -153,6 +153,7 @@ func (r *laneRepair) renumber(journalled extents[resident]) {
 		}
 		b, err := copyBatch(&r.engine.budget, &entry.Envelope, entry.messages)
 		if r.err = cmp.Or(r.err, err); err == nil {
+			b.origin = entry.origin
 			take(b)
 			b.release(1)
 		}

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"fmt"
+
 	"github.com/dustin/go-humanize"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -37,15 +39,46 @@ func (e *Engine) roomFor(d *destination) (int64, shortage) {
 	return max(room, 0), why
 }
 
+// room is roomFor, where a batch may be kept once for each route too.
+func (p *Producer) room() (int64, shortage) {
+	room, why := p.dest.engine.roomFor(p.fullest())
+	if why == diskFull {
+		room /= int64(1 + len(p.routes.list))
+	}
+	return room, why
+}
+
+// fullest returns the destination that holds most, of those that p's batches reach.
+func (p *Producer) fullest() *destination {
+	fullest := p.dest
+	for _, d := range p.routes.list {
+		if d.held.Load() > fullest.held.Load() {
+			fullest = d
+		}
+	}
+	return fullest
+}
+
+// describeBacklog says what d holds, and for whom if that is a durable subscription.
+func (d *destination) describeBacklog() string {
+	text := sizeText(d.held.Load())
+	for _, s := range d.info().Subscriptions {
+		if s.Durable && s.Backlog > 0 {
+			return fmt.Sprintf("%s, with %d messages for the durable subscription %q", text, s.Backlog, s.Name)
+		}
+	}
+	return text
+}
+
 func (e *Engine) refusal(d *destination, why shortage) *codec.Error {
 	switch why {
 	case diskFailed:
-		return codec.Errorf(codec.CodeStorage, "%v cannot take messages: the broker cannot write to its disk: %v", d.name, e.store.failure())
+		return codec.Errorf(codec.CodeStorage, "%v cannot take messages: it holds %s, and the broker cannot write to its disk: %v", d.name, d.describeBacklog(), e.store.failure())
 	case diskFull:
-		return codec.Errorf(codec.CodeFull, "%v cannot take messages: it holds %s, and %s", d.name, sizeText(d.held.Load()), e.store.describeLimit())
+		return codec.Errorf(codec.CodeFull, "%v cannot take messages: it holds %s, and %s", d.name, d.describeBacklog(), e.store.describeLimit())
 	default:
 		return codec.Errorf(codec.CodeFull, "%v cannot take messages: it holds %s, and the broker is at its memory limit of %s",
-			d.name, sizeText(d.held.Load()), sizeText(e.budget.limit()))
+			d.name, d.describeBacklog(), sizeText(e.budget.limit()))
 	}
 }
 

@@ -40,6 +40,42 @@ func (s span) pieces() iter.Seq[piece] {
 	}
 }
 
+func setOf(numbers span) (s seqSet) {
+	s.add(numbers)
+	return s
+}
+
+func wordOf(word, bits uint64) piece { return piece{span{word, word + 1}, bits} }
+
+func (s *seqSet) word(word uint64) uint64 {
+	bits, _ := s.words.at(word)
+	return bits
+}
+
+func (s *seqSet) has(n uint64) bool { return s.word(n/wordSize)>>(n%wordSize)&1 != 0 }
+
+// addOne is quickest in ascending order.
+func (s *seqSet) addOne(n uint64) {
+	word, bit := n/wordSize, uint64(1)<<(n%wordSize)
+	if i := len(s.words) - 1; i >= 0 && s.words[i].first == word && s.words[i].end == word+1 && s.words[i].value|bit != fullWord {
+		s.words[i].value |= bit
+	} else {
+		s.update(wordOf(word, bit), bit)
+	}
+}
+
+// intersect takes time by the entries of other, and by those of s within them.
+func (s *seqSet) intersect(other *seqSet) (both seqSet) {
+	for _, p := range other.words {
+		for q := range s.pieces(span{p.first * wordSize, p.end * wordSize}) {
+			if q.value &= p.value; q.value != 0 {
+				merge(&both.words, q)
+			}
+		}
+	}
+	return both
+}
+
 func (s *seqSet) empty() bool { return len(s.words) == 0 }
 
 func (s *seqSet) clone() seqSet { return seqSet{slices.Clone(s.words)} }

@@ -281,7 +281,7 @@ func (s *simulation) ack(r *simReceiver, i, j int) {
 
 // purge drops what the engine has committed, which is at least what it has confirmed.
 func (s *simulation) purge(name codec.Destination) {
-	if _, err := s.engine.Purge(name); err != nil {
+	if _, err := connect(s.engine).Purge(name); err != nil {
 		return
 	}
 	for _, f := range s.fates {
@@ -298,7 +298,7 @@ func (s *simulation) delete(name codec.Destination) {
 	if s.rng.IntN(2) == 0 {
 		s.closeLinks()
 	}
-	if s.engine.Delete(name) != nil {
+	if connect(s.engine).Delete(name) != nil {
 		return
 	}
 	for _, f := range s.fates {

@@ -30,6 +30,11 @@ func (es extents[T]) search(n uint64) int {
 	if len(es) == 0 || es[0].end > n {
 		return 0
 	}
+	if last := len(es) - 1; es[last].end <= n {
+		return len(es)
+	} else if es[last].first <= n {
+		return last
+	}
 	return sort.Search(len(es), func(i int) bool { return es[i].end > n })
 }
 

@@ -8,216 +8,229 @@ import (
 	"github.com/spillway-mq/spillway/ringbuf"
 )
 
-const ringSlots = 64
-
-// run is what a ring slot holds: consecutive messages of one batch, with one
-// reference to the batch for each.
-type run struct {
-	batch      *batch
-	cursor     *cursor
-	seq        uint64 // of the first message, in the lane
-	index      int32  // of the first message, in the batch
-	deliveries int32
-}
-
-// subscription dispatches a destination's lanes to consumers that compete.
-// The destination's lock guards it, and is held for every push to the ring;
-// consumers claim from the ring without it.
+// subscription dispatches a destination's lanes to consumers that compete. The
+// destination's lock guards it.
+//
+// Plain messages go through its ring. Once a consumer, a policy or a message
+// needs more than that, consumers pick their messages under the lock instead,
+// until the last of them has gone.
 type subscription struct {
-	dest      *destination
-	cursors   []*cursor // in the order of the destination's lanes
-	consumers []*Consumer
-	idle      []*Consumer // they have credit and found nothing; longest waiting first
-	backlog   int64       // messages not yet settled
-	ended     bool        // its consumers have failed, and the lanes have forgotten it
+	dest *destination
+	name subscriptionName
+	terms
+	durable bool // whether it outlives its consumers
+	browser bool // it shows what a queue held when it began
+	active  bool // whether it is owed what is published
+	retired bool // no more records may name it
+	ended   bool // the lanes have forgotten it
 
-	ring         *ringbuf.Ring[run] // while there are consumers
-	ringPriority int                // the lowest that may be in the ring
+	cursors []*cursor // in the order of the destination's lanes
+	backlog int64     // messages not yet settled
+	bytes   int64     // about what they take
+
+	feeds   []*feed
+	classes []*class
+	picking bool
+	pace    *pace // under a rate limit
+
+	ring         *ringbuf.Ring[run]
+	ringPriority int // the lowest that may be in the ring
 	// behind is set while some message is pending, so new ones wait their turn
 	// in the lane. Only fill clears it, when the ring holds everything.
 	behind bool
+}
 
+// class is a subscription's consumers that have the same selector. It looks at
+// each message once.
+type class struct {
+	filter  filter
+	feeds   []*feed // oldest first
+	idle    []*feed // they have credit and found nothing; longest waiting first
+	scans   []*scan // while picking: one for each cursor
+	sole    *feed   // the exclusive consumer, if there is one
+	groups  map[uint32]*group
 	anyIdle atomic.Bool
 	share   atomic.Int64 // the most that a consumer takes in one turn
 }
 
-// follow gives s a cursor, the i-th, that is owed what l gets from now on.
+func (s *subscription) journalled() bool { return s.durable && s.dest.engine.store != nil }
+
+// follow gives s a cursor, the i-th, over l.
 func (s *subscription) follow(l *lane, i int) {
-	c := &cursor{sub: s, lane: l}
+	c := &cursor{sub: s, lane: l, durable: l.durable && s.durable}
+	c.whole.cursor = c
 	s.cursors = slices.Insert(s.cursors, i, c)
 	l.cursors = append(l.cursors, c)
+	if s.picking {
+		for _, k := range s.classes {
+			k.scans = slices.Insert(k.scans, i, c.newScan(k, true))
+		}
+	}
 }
 
-// add offers messages that have just been appended to c's lane.
-func (s *subscription) add(c *cursor, messages span) {
-	wasBehind := s.behind
-	c.owed.add(messages)
-	c.offer(messages)
-	s.backlog += int64(messages.len())
-	if s.ring == nil {
+// announce gets n messages, which have just become pending in c, to consumers.
+func (s *subscription) announce(c *cursor, n int64, wasBehind bool) {
+	if len(s.feeds) == 0 {
 		return
 	}
-	s.updateShare()
+	s.updateShares()
 	if c.lane.priority > s.ringPriority {
 		s.rewind()
 	}
-	// A subscription that is behind is refilled by its consumers, when they
-	// empty the ring. That way a stalled one pins no more memory.
-	if !wasBehind || len(s.idle) > 0 {
-		s.feed(int(messages.len()))
+	// A ring that is behind is refilled by its consumers, when they empty it.
+	// That way a stalled one pins no more memory.
+	if s.picking || !wasBehind || len(s.classes[0].idle) > 0 {
+		s.feed(int(n))
 	}
 }
 
-func (s *subscription) updateShare() {
-	share := int64(ringbuf.MaxRun) * ringSlots
-	if n := int64(len(s.consumers)); n > 1 {
-		share = max((s.backlog+n-1)/n, 1)
-	}
-	if s.share.Load() != share {
-		s.share.Store(share)
+func (s *subscription) updateShares() {
+	for _, k := range s.classes {
+		share := int64(ringbuf.MaxRun) * ringSlots
+		if n := int64(len(k.feeds)); n > 1 && k.sole == nil && k.groups == nil {
+			share = max((s.backlog+n-1)/n, 1)
+		}
+		if k.share.Load() != share {
+			k.share.Store(share)
+		}
 	}
 }
 
-// feed fills the ring, and wakes up to n idle consumers if it holds anything.
+// feed wakes up to n idle consumers of each class that may have something to take.
 func (s *subscription) feed(n int) {
-	s.fill()
-	if s.ring.Len() > 0 {
-		s.wake(n)
+	if !s.picking {
+		s.fill()
+	}
+	if s.picking || s.ring.Len() > 0 {
+		for _, k := range s.classes {
+			s.wake(k, n)
+		}
 	}
 }
 
 // feedIdle is for when pending messages have become ready to go out.
 func (s *subscription) feedIdle() {
-	if len(s.idle) > 0 {
-		s.feed(len(s.idle))
+	if slices.ContainsFunc(s.classes, func(k *class) bool { return len(k.idle) > 0 }) {
+		s.feed(len(s.feeds))
 	}
 }
 
-func (s *subscription) wake(n int) {
-	if n = min(n, len(s.idle)); n == 0 {
+func (s *subscription) wake(k *class, n int) {
+	if n = min(n, len(k.idle)); n == 0 {
 		return
 	}
-	for _, c := range s.idle[:n] {
-		c.state.Store(woken)
+	for _, f := range k.idle[:n] {
+		f.state.Store(woken)
+		s.dest.toWake = append(s.dest.toWake, f.wake)
 	}
-	s.dest.toWake = append(s.dest.toWake, s.idle[:n]...)
-	s.idle = slices.Delete(s.idle, 0, n)
-	s.anyIdle.Store(len(s.idle) > 0)
+	k.idle = slices.Delete(k.idle, 0, n)
+	k.anyIdle.Store(len(k.idle) > 0)
+}
+
+// wakeOne wakes f in particular, if it is idle.
+func (s *subscription) wakeOne(f *feed) {
+	if k := f.class; f.state.Load() == parked {
+		i := slices.Index(k.idle, f)
+		copy(k.idle[1:], k.idle[:i])
+		k.idle[0] = f
+		s.wake(k, 1)
+	}
 }
 
 // hungry reports whether a consumer waits for messages, or for its turn at them.
 func (s *subscription) hungry() bool {
-	return slices.ContainsFunc(s.consumers, func(c *Consumer) bool { return c.state.Load() != busy })
+	return slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.state.Load() != busy })
 }
 
-// fill moves pending messages to the ring, and reports whether the ring
-// stopped it.
-func (s *subscription) fill() (full bool) {
-	if s.ring.Len() == 0 {
-		s.ringPriority = codec.MaxPriority
-	}
-	for {
-		c, head := s.next()
-		if c == nil {
-			break
-		}
-		if full = !s.push(c, head); full {
-			break
-		}
-	}
-	s.behind = false
-	priority := 0
-	for _, c := range s.cursors {
-		c.advanceMark()
-		if !c.pending.empty() && c.lane.priority >= priority {
-			s.behind, priority = true, c.lane.priority
-			c.readAhead()
-		}
-	}
-	return full
-}
-
-// next picks the cursor to deliver from: of the highest priority that has
-// anything pending, the one with the oldest batch at hand.
-func (s *subscription) next() (best *cursor, bestHead *extent[resident]) {
-	priority := 0
-	for _, c := range s.cursors {
-		if c.lane.priority < priority {
-			break
-		}
-		if c.pending.empty() {
-			continue
-		}
-		priority = c.lane.priority
-		if head := c.head(); head != nil && (best == nil || head.value.Timestamp < bestHead.value.Timestamp) {
-			best, bestHead = c, head
-		}
-	}
-	return best, bestHead
-}
-
-func (s *subscription) push(c *cursor, head *extent[resident]) bool {
-	first := c.pending.first()
-	deliveries, end := c.deliveriesOf(first)
-	messages := span{first, c.pending.runEnd(first, min(end, head.end, c.deliverable()))}
-	n, b := int(messages.len()), head.value.batch
-	b.retain(n)
-	if !s.ring.PushRun(run{b, c, first, int32(first - head.first), deliveries}, n) {
-		b.release(n)
-		return false
-	}
-	s.ringPriority = min(s.ringPriority, c.lane.priority)
-	c.offered = max(c.offered, messages.end)
-	c.pending.remove(messages)
-	return true
-}
-
-// rewind makes everything in the ring pending again: so that something more
-// urgent can go first, or so that its memory can be freed.
-func (s *subscription) rewind() {
-	if s.ring == nil {
+func (s *subscription) startPicking() {
+	if s.picking || len(s.feeds) == 0 {
 		return
 	}
-	var runs [ringSlots]ringbuf.Run[run]
-	for _, r := range s.ring.Drain(runs[:0]) {
-		first := r.Value.seq + uint64(r.Offset)
-		r.Value.cursor.offer(span{first, first + uint64(r.Count)})
-		r.Value.batch.release(r.Count)
+	s.rewind()
+	s.picking = true
+	for _, k := range s.classes {
+		s.startScans(k)
 	}
-	s.ringPriority = codec.MaxPriority
 }
 
-func (s *subscription) attach(c *Consumer) {
-	if s.ring == nil {
+func (s *subscription) startScans(k *class) {
+	for _, c := range s.cursors {
+		k.scans = append(k.scans, c.newScan(k, true))
+	}
+}
+
+func (s *subscription) attach(f *feed, by filter) {
+	i := slices.IndexFunc(s.classes, func(k *class) bool { return k.filter.source == by.source })
+	if i < 0 {
+		i, s.classes = len(s.classes), append(s.classes, &class{filter: by})
+		if s.picking {
+			s.startScans(s.classes[i])
+		}
+	}
+	k, policy := s.classes[i], s.dest.policy
+	f.sub, f.class = s, k
+	s.feeds, k.feeds = append(s.feeds, f), append(k.feeds, f)
+	s.chooseSole(k)
+	if policy.RateLimit > 0 && s.pace == nil && !s.browser {
+		s.pace = newPace(s, policy.RateLimit)
+	}
+	special := slices.ContainsFunc(s.cursors, func(c *cursor) bool { return !c.suspects.empty() || len(c.resting) > 0 })
+	if special || by.Selector != nil || s.filter.Selector != nil || s.browser || s.pace != nil || k.sole != nil || f.consumer.wildcard {
+		s.startPicking()
+	}
+	if !s.picking && s.ring == nil {
 		s.ring = ringbuf.New[run](ringSlots)
 	}
-	c.sub, c.ring = s, s.ring
-	s.consumers = append(s.consumers, c)
-	s.updateShare()
+	f.ring = s.ring
+	s.updateShares()
 }
 
-// detach removes c, whose unacknowledged messages have been offered again.
-func (s *subscription) detach(c *Consumer) {
-	isC := func(other *Consumer) bool { return other == c }
-	s.consumers = slices.DeleteFunc(s.consumers, isC)
-	s.idle = slices.DeleteFunc(s.idle, isC)
-	s.anyIdle.Store(len(s.idle) > 0)
+// chooseSole keeps the exclusive consumer for as long as it stays.
+func (s *subscription) chooseSole(k *class) {
+	if k.sole != nil {
+		return
+	}
+	if i := slices.IndexFunc(k.feeds, func(f *feed) bool { return f.consumer.exclusive || s.dest.policy.Exclusive }); i >= 0 {
+		k.sole = k.feeds[i]
+		s.dissolveGroups(k, nil)
+	}
+}
+
+// detach removes f, whose unacknowledged messages have been offered again.
+func (s *subscription) detach(f *feed) {
+	k, isF := f.class, func(other *feed) bool { return other == f }
+	s.feeds, k.feeds, k.idle = slices.DeleteFunc(s.feeds, isF), slices.DeleteFunc(k.feeds, isF), slices.DeleteFunc(k.idle, isF)
+	k.anyIdle.Store(len(k.idle) > 0)
+	s.dissolveGroups(k, f)
+	if k.sole == f {
+		k.sole = nil
+		s.chooseSole(k)
+		for _, standby := range k.feeds {
+			s.dest.toWake = append(s.dest.toWake, standby.consumer.wake)
+		}
+	}
+	if len(k.feeds) == 0 {
+		s.classes = slices.DeleteFunc(s.classes, func(other *class) bool { return other == k })
+		for _, sc := range k.scans {
+			sc.end()
+		}
+	}
 	s.rewind()
-	if len(s.consumers) > 0 {
-		s.updateShare()
+	if len(s.feeds) > 0 {
+		s.updateShares()
 		s.feedIdle()
 		return
 	}
-	s.ring = nil
-	for _, cursor := range s.cursors {
-		cursor.retractMark()
+	s.ring, s.picking = nil, false
+	for _, c := range s.cursors {
+		c.retractMark()
 	}
 }
 
-// failConsumers tells every consumer why it can get nothing more.
-func (s *subscription) failConsumers(err *codec.Error) {
-	for _, c := range s.consumers {
-		c.err.CompareAndSwap(nil, err)
+// failFeeds tells consumers why they can get nothing more.
+func (s *subscription) failFeeds(feeds []*feed, err *codec.Error) {
+	for _, f := range feeds {
+		f.consumer.err.CompareAndSwap(nil, err)
+		s.dest.toWake = append(s.dest.toWake, f.consumer.wake)
 	}
-	s.dest.toWake = append(s.dest.toWake, s.consumers...)
 }

@@ -119,6 +119,7 @@ func (s *Server) connections() []*Conn {
 // that the broker is shutting down, and closes it. Call it once.
 func (s *Server) Close() error {
 	s.admitting.Lock()
+	s.engine.Interrupt()
 	s.closing.Store(true)
 	s.admitting.Unlock()
 	close(s.closed)

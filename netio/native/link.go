@@ -1,7 +1,8 @@
 package native
 
 import (
-	"math"
+	"sync/atomic"
+	"time"
 
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine"
@@ -12,13 +13,26 @@ import (
 // failed and waits for the client to close it.
 type link struct {
 	netio.Wakeable[*link]
-	session   *session
-	id        uint64
-	producer  *engine.Producer
-	consumer  *engine.Consumer
-	paused    bool
-	idleBeats int // while its producer is overdrawn
+	session     *session
+	id          uint64
+	producer    *engine.Producer
+	consumer    *engine.Consumer
+	failure     *codec.Error
+	transaction uint64
+	pulls       []pull
+	polling     atomic.Bool
+	paused      bool
+	idleBeats   int // while its producer is overdrawn
 }
+
+// pull is a request that waits until its consumer has caught up.
+type pull struct {
+	reply  *codec.Reply
+	revoke bool
+}
+
+// pullInterval is how often a pull that waits for the disk is looked at.
+const pullInterval = 2 * time.Millisecond
 
 func (l *link) wake() {
 	if l.session.woken.Add(&l.Wakeable) {
@@ -51,11 +65,13 @@ func (s *session) steer(f codec.Frame) error {
 	}
 	l := s.links[counts.Link]
 	switch {
-	case l == nil || (f.Type == codec.FrameWant) != (l.producer != nil):
+	case l == nil || (f.Type == codec.FrameWant || f.Type == codec.FrameResume) != (l.producer != nil):
 		return noSuchLink(f.Type, counts.Link)
 	case f.Type == codec.FrameWant:
 		s.credit -= int(counts.B)
 		err = l.producer.Want(int64(counts.A), int64(counts.B))
+	case f.Type == codec.FrameResume:
+		err = l.producer.Resume(counts.A)
 	case l.consumer == nil: // it crossed the link's failure frame
 	case f.Type == codec.FrameAck:
 		err = l.consumer.Ack(counts.A, counts.B)
@@ -89,17 +105,45 @@ func (l *link) confirm() {
 	if progress.Refusal != nil {
 		s.write(&codec.Refusal{Link: l.id, Error: *progress.Refusal})
 	}
+	if progress.Rejection != nil {
+		s.write(&codec.Refusal{Link: l.id, Sent: true, Error: *progress.Rejection})
+	}
 }
 
 func (l *link) dispatch() {
 	s := l.session
 	if err := l.consumer.Dispatch(l); err != nil {
-		s.write(&codec.Failure{Link: l.id, Error: *codec.AsError(err)})
-		l.close(math.MaxUint64)
-	} else if s.conn.Full() && !l.paused {
+		l.failure = codec.AsError(err)
+		s.write(&codec.Failure{Link: l.id, Error: *l.failure})
+		l.abandon()
+		return
+	}
+	if s.conn.Full() && !l.paused {
 		l.paused = true
 		s.paused = append(s.paused, l)
 	}
+	switch {
+	case len(l.pulls) == 0:
+	case l.consumer.CaughtUp():
+		l.answerPulls()
+	case !l.polling.Swap(true):
+		time.AfterFunc(pullInterval, func() {
+			l.polling.Store(false)
+			l.wake()
+		})
+	}
+}
+
+func (l *link) answerPulls() {
+	for _, p := range l.pulls {
+		if p.revoke {
+			l.consumer.Revoke()
+		}
+		p.reply.Next = l.consumer.NextTag()
+		l.session.reply(p.reply)
+	}
+	l.session.replies.waiting -= len(l.pulls)
+	l.pulls = nil
 }
 
 // Full is part of [engine.Sink].
@@ -114,12 +158,23 @@ func (l *link) Deliver(d engine.Delivery) {
 }
 
 func (l *link) close(seen uint64) {
-	if l.producer != nil {
+	l.end((*engine.Producer).Close, func(c *engine.Consumer) { c.Close(seen) })
+}
+
+// abandon is close where there is no telling what the application has seen.
+func (l *link) abandon() { l.end((*engine.Producer).Abandon, (*engine.Consumer).Abandon) }
+
+func (l *link) end(producer func(*engine.Producer), consumer func(*engine.Consumer)) {
+	switch {
+	case l.producer != nil:
 		l.session.credit -= l.producer.Credit()
-		l.producer.Close()
-	}
-	if l.consumer != nil {
-		l.consumer.Close(seen)
+		producer(l.producer)
+	case l.consumer != nil:
+		l.answerPulls()
+		consumer(l.consumer)
+	default:
+		return
 	}
 	l.producer, l.consumer = nil, nil
+	l.session.leaveTransaction(l.transaction)
 }

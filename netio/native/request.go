@@ -1,14 +1,21 @@
 package native
 
 import (
-	"sync/atomic"
+	"cmp"
 
 	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/engine"
 )
 
+const destinationsPerPage = 1000
+
+// timing says when a request that has succeeded is answered.
+type timing int
+
 const (
-	destinationsPerPage = 1000
-	maxWaitingSyncs     = 1 << 14
+	atOnce    timing = iota
+	afterSync        // once all that the engine has accepted is on disk
+	byItself         // its handler sees to it
 )
 
 func (s *session) request(f codec.Frame) error {
@@ -16,122 +23,124 @@ func (s *session) request(f codec.Frame) error {
 	if err := codec.ParseControl(f, &req); err != nil {
 		return err
 	}
+	if s.replies.waiting >= maxWaitingReplies {
+		return codec.Errorf(codec.CodeLimit, "more than %d requests are waiting for the disk", maxWaitingReplies)
+	}
 	reply := &codec.Reply{ID: req.ID}
+	switch when, err := s.perform(&req, reply); {
+	case err != nil:
+		reply.Error = codec.AsError(err)
+		s.reply(reply)
+	case when == atOnce:
+		s.reply(reply)
+	case when == afterSync:
+		s.replyAfterSync(reply, nil)
+	}
+	return s.conn.CheckUnread()
+}
+
+func (s *session) perform(req *codec.Request, reply *codec.Reply) (timing, error) {
 	switch req.Op {
-	case codec.OpProduce, codec.OpConsume:
-		if err := s.openLink(&req, reply); err != nil {
-			reply.Error = codec.AsError(err)
-		}
 	case codec.OpClose:
 		if l := s.links[req.Link]; l != nil {
 			l.close(req.Seen)
 			delete(s.links, req.Link)
 		}
-		return s.awaitSync(reply)
+		return afterSync, nil
 	case codec.OpSync:
-		return s.awaitSync(reply)
-	case codec.OpPurge, codec.OpDelete:
-		err := s.manage(&req, reply)
-		if err == nil {
-			return s.awaitSync(reply)
+		return afterSync, nil
+	case codec.OpUnsubscribe:
+		return afterSync, s.client.Unsubscribe(req.Subscription)
+	case codec.OpReject, codec.OpRecover, codec.OpPull:
+		return s.steerConsumer(req, reply)
+	case codec.OpCommit, codec.OpRollback, codec.OpMark:
+		return s.steerTransaction(req, reply)
+	case codec.OpProduce, codec.OpConsume, codec.OpPurge, codec.OpDelete, codec.OpRequeue, codec.OpTemporary:
+		destination, err := codec.ParseDestination(req.Destination)
+		if err != nil {
+			return atOnce, err
 		}
-		reply.Error = codec.AsError(err)
+		return s.performOn(destination, req, reply)
 	case codec.OpBackup:
-		err := s.askForBackup(&req)
-		if err == nil {
-			return nil
-		}
-		reply.Error = codec.AsError(err)
+		return byItself, s.askForBackup(req)
 	case codec.OpEndBackup:
 		s.endBackup(errBackupEnded)
 	case codec.OpDestinations:
 		reply.Destinations, reply.Next = s.conn.Engine().Destinations(req.After, destinationsPerPage)
 	case codec.OpStats:
-		stats := s.conn.Engine().Stats()
-		stats.Version = s.adapter.Version
-		reply.Stats = &stats
+		reply.Stats = new(s.conn.Engine().Stats())
+		reply.Stats.Version = s.adapter.Version
 	default:
-		reply.Error = codec.Errorf(codec.CodeProtocol, "unknown request %.40q", req.Op)
+		return atOnce, codec.Errorf(codec.CodeProtocol, "unknown request %.40q", req.Op)
 	}
-	s.write(reply)
-	return s.conn.CheckUnread()
+	return atOnce, nil
 }
 
-func (s *session) manage(req *codec.Request, reply *codec.Reply) error {
-	destination, err := codec.ParseDestination(req.Destination)
-	switch {
-	case err != nil:
-	case req.Op == codec.OpPurge:
-		reply.Count, err = s.conn.Engine().Purge(destination)
-	default:
-		err = s.conn.Engine().Delete(destination)
+func (s *session) performOn(d codec.Destination, req *codec.Request, reply *codec.Reply) (_ timing, err error) {
+	switch req.Op {
+	case codec.OpPurge:
+		reply.Count, err = s.client.Purge(d)
+		return afterSync, err
+	case codec.OpDelete:
+		return afterSync, s.client.Delete(d)
+	case codec.OpTemporary:
+		return atOnce, s.client.CreateTemporary(d)
+	case codec.OpRequeue:
+		done := s.replyLater(reply)
+		if err := s.conn.Engine().Requeue(d, req.Selector, func(n int64, err error) { reply.Count = n; done(err) }); err != nil {
+			done(err)
+		}
+		return byItself, nil
 	}
-	return err
+	if req.Durable {
+		return afterSync, s.openLink(d, req, reply)
+	}
+	return atOnce, s.openLink(d, req, reply)
 }
 
-func (s *session) openLink(req *codec.Request, reply *codec.Reply) error {
+func (s *session) openLink(d codec.Destination, req *codec.Request, reply *codec.Reply) (err error) {
 	if req.Link == 0 || s.links[req.Link] != nil {
 		return codec.Errorf(codec.CodeProtocol, "link %d is 0 or already open", req.Link)
 	}
-	destination, err := codec.ParseDestination(req.Destination)
-	if err != nil {
-		return err
-	}
-	l := &link{session: s, id: req.Link}
+	l := &link{session: s, id: req.Link, transaction: req.Transaction}
 	l.Value = l
+	tx := s.joinTransaction(req.Transaction)
 	if req.Op == codec.OpConsume {
-		l.consumer, err = s.conn.Engine().NewConsumer(destination, l.wake)
-	} else if l.producer, err = s.conn.Engine().NewProducer(destination, l.wake); err == nil {
+		l.consumer, err = s.client.NewConsumer(engine.ConsumerOptions{
+			From: d, Selector: req.Selector, Subscription: req.Subscription, Durable: req.Durable, Shared: req.Shared,
+			NoLocal: req.NoLocal, Exclusive: req.Exclusive, Browse: req.Browse, Holds: req.Holds, Transaction: tx,
+		}, l.wake)
+	} else if l.producer, err = s.client.NewProducer(d, tx, l.wake); err == nil {
 		reply.Credit = l.producer.Poll().Credit
 		s.credit += reply.Credit
 	}
-	if err == nil {
-		s.links[l.id] = l
+	if err != nil {
+		s.leaveTransaction(req.Transaction)
+		return err
 	}
-	return err
-}
-
-// syncs holds the requests that wait for the journal. One engine sync at a
-// time covers all that had arrived when it began.
-type syncs struct {
-	waiting []*codec.Reply
-	covered int
-	outcome atomic.Pointer[error]
-}
-
-func (s *session) awaitSync(reply *codec.Reply) error {
-	if len(s.syncs.waiting) >= maxWaitingSyncs {
-		return codec.Errorf(codec.CodeLimit, "more than %d requests are waiting for the disk", maxWaitingSyncs)
-	}
-	s.syncs.waiting = append(s.syncs.waiting, reply)
+	s.links[l.id] = l
 	return nil
 }
 
-func (s *session) answerSyncs() {
-	for y := &s.syncs; len(y.waiting) > 0; {
-		if y.covered == 0 {
-			y.covered = len(y.waiting)
-			s.conn.Engine().Sync(func(err error) {
-				y.outcome.Store(&err)
-				s.conn.Wake()
-			})
+func (s *session) steerConsumer(req *codec.Request, reply *codec.Reply) (timing, error) {
+	l := s.links[req.Link]
+	if l == nil || l.consumer == nil {
+		var failure *codec.Error
+		if l != nil {
+			failure = l.failure
 		}
-		outcome := y.outcome.Swap(nil)
-		if outcome == nil {
-			return
-		}
-		s.answer(y.covered, *outcome)
+		return atOnce, cmp.Or(failure, codec.Errorf(codec.CodeProtocol, "link %d is not an open consumer", req.Link))
 	}
-}
-
-// answer replies to the first n waiting requests.
-func (s *session) answer(n int, outcome error) {
-	y := &s.syncs
-	for _, reply := range y.waiting[:n] {
-		if outcome != nil {
-			reply.Error = codec.Errorf(codec.CodeStorage, "%v", outcome)
-		}
-		s.write(reply)
+	l.touch()
+	switch req.Op {
+	case codec.OpReject:
+		return afterSync, l.consumer.Reject(req.Tag, req.Count, req.Outcome, req.Reason)
+	case codec.OpRecover:
+		l.consumer.Recover(req.Seen)
+		reply.Next = l.consumer.NextTag()
+		return atOnce, nil
 	}
-	y.waiting, y.covered = y.waiting[n:], 0
+	l.pulls = append(l.pulls, pull{reply, req.Revoke})
+	s.replies.waiting++
+	return byItself, nil
 }

@@ -3,12 +3,12 @@
 package native
 
 import (
-	"math"
 	"slices"
 	"sync"
 	"unicode/utf8"
 
 	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/engine"
 	"github.com/spillway-mq/spillway/netio"
 )
 
@@ -38,21 +38,27 @@ func (a *Adapter) Close() error {
 // being in the middle of a large message.
 const leastUpload = 4 << 10
 
+// shortRequest is what a connection's own memory covers.
+const shortRequest = 4 << 10
+
 type session struct {
 	conn     *netio.Conn
 	adapter  *Adapter
 	frames   codec.Splitter
-	opening  int // bytes received, until the first payload has begun
-	greeted  bool
+	opening  int            // bytes received, until the first payload has begun
+	client   *engine.Client // from the hello on
+	greeted  bool           // whether that has been answered
+	borrowed int64          // memory, for a long request
 	beats    int
 	received int // bytes since the last heartbeat
 
-	links  map[uint64]*link
-	woken  netio.WakeList[*link]
-	paused []*link // consumers that wait for the output to drain
-	credit int     // of all producers together
-	syncs  syncs
-	backup *backup
+	links        map[uint64]*link
+	woken        netio.WakeList[*link]
+	paused       []*link // consumers that wait for the output to drain
+	credit       int     // of all producers together
+	transactions map[uint64]*transaction
+	replies      replies
+	backup       *backup
 }
 
 var errNotNative = codec.Errorf(codec.CodeProtocol, "this port speaks Spillway's native protocol, which starts with a hello frame")
@@ -73,28 +79,49 @@ func (s *session) Receive(data []byte) error {
 // admit lets a frame take memory only if that has been promised to its sender.
 func (s *session) admit(t codec.FrameType, size int) error {
 	switch {
-	case !s.greeted && t != codec.FrameHello:
+	case s.client != nil && !s.greeted && t != codec.FramePing:
+		return codec.Errorf(codec.CodeProtocol, "a client that reconnects must wait for the welcome frame")
+	case s.client == nil && t != codec.FrameHello:
 		return errNotNative
 	case t == codec.FramePublish && size > s.credit+codec.MaxBatchHeaderSize:
 		return codec.Errorf(codec.CodeProtocol, "a publish frame of %d bytes is beyond the connection's credit of %d", size, s.credit)
-	case t != codec.FramePublish && size > codec.MaxRequestSize:
-		return codec.Errorf(codec.CodeProtocol, "the %v frame of %d bytes is over the limit of %d", t, size, codec.MaxRequestSize)
+	case t == codec.FramePublish || size <= shortRequest:
+		return nil
 	}
+	limit := shortRequest
+	if t == codec.FrameRequest {
+		limit = codec.MaxRequestSize
+	}
+	if size > limit {
+		return codec.Errorf(codec.CodeProtocol, "the %v frame of %d bytes is over the limit of %d", t, size, limit)
+	}
+	if err := s.conn.Engine().Reserve(2 * int64(size)); err != nil {
+		return err
+	}
+	s.borrowed = 2 * int64(size)
 	return nil
+}
+
+func (s *session) returnMemory() {
+	if s.borrowed > 0 {
+		s.conn.Engine().Unreserve(s.borrowed)
+		s.borrowed = 0
+	}
 }
 
 func (s *session) handle(f codec.Frame) error {
 	switch f.Type {
 	case codec.FramePublish:
 		return s.publish(f)
-	case codec.FrameAck, codec.FrameCredit, codec.FrameWant:
+	case codec.FrameAck, codec.FrameCredit, codec.FrameWant, codec.FrameResume:
 		return s.steer(f)
 	case codec.FrameRequest:
+		defer s.returnMemory()
 		return s.request(f)
 	case codec.FramePing:
 		return nil
 	case codec.FrameHello:
-		if !s.greeted {
+		if s.client == nil {
 			return s.greet(f)
 		}
 	}
@@ -109,23 +136,37 @@ func (s *session) greet(f codec.Frame) error {
 	if hello.Version < codec.Version {
 		return codec.Errorf(codec.CodeVersion, "the client speaks protocol version %d; this broker needs version %d", hello.Version, codec.Version)
 	}
+	var err error
+	s.client, err = s.conn.Engine().Connect(engine.ClientOptions{Connection: hello.Connection, ClientID: hello.ClientID, Wake: s.conn.Wake})
+	s.welcomeIfReady()
+	return err
+}
+
+func (s *session) welcomeIfReady() {
+	if s.greeted || s.client == nil || !s.client.Ready() {
+		return
+	}
 	s.greeted = true
 	s.write(&codec.Welcome{
 		Version:     codec.Version,
 		MaxBodySize: s.conn.Engine().MaxBodySize(),
 		HeartbeatMS: max(s.conn.HeartbeatInterval().Milliseconds(), 1),
 	})
-	return nil
 }
 
 func (s *session) write(frame codec.Control) { s.conn.Write(codec.AppendControl(nil, frame)) }
 
 func (s *session) Flush() error {
+	if s.client != nil && s.client.Evicted() {
+		return codec.Errorf(codec.CodeInUse, "the client has connected again")
+	}
+	s.welcomeIfReady()
 	if len(s.paused) > 0 {
 		s.resume()
 	}
 	s.woken.Drain((*link).flush)
-	s.answerSyncs()
+	s.sendFinished()
+	s.sendSynced()
 	s.answerBackup()
 	return nil
 }
@@ -143,10 +184,13 @@ func (s *session) resume() {
 }
 
 func (s *session) Heartbeat() error {
-	if !s.greeted {
+	if s.client == nil {
 		if s.beats++; s.beats >= codec.MissedHeartbeats {
 			return codec.Errorf(codec.CodeTimeout, "no hello frame arrived in time")
 		}
+		return nil
+	}
+	if !s.greeted {
 		return nil
 	}
 	s.endIdleBackup()
@@ -175,8 +219,9 @@ func (s *session) Farewell(reason *codec.Error) {
 			l.flush()
 		}
 	}
+	s.sendFinished()
 	if s.conn.Synced() {
-		s.answer(len(s.syncs.waiting), nil)
+		s.answer(len(s.replies.unsynced), nil)
 	}
 	s.write(&codec.Failure{Error: *reason})
 }
@@ -184,7 +229,14 @@ func (s *session) Farewell(reason *codec.Error) {
 func (s *session) Close() {
 	s.frames.Reset()
 	s.endBackup(nil)
+	s.returnMemory()
+	for _, t := range s.transactions {
+		t.Rollback()
+	}
 	for _, l := range s.links {
-		l.close(math.MaxUint64) // there is no telling what the application has seen
+		l.abandon()
+	}
+	if s.client != nil {
+		s.client.Close()
 	}
 }

@@ -1,0 +1,189 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// holding is the batches that a producer has sent, and that have yet to pass
+// the test for resends and their queue's maximum length.
+type holding struct {
+	held     []*batch
+	heldCost int64 // as the budget's promises have it
+	blocked  bool  // whether its queue or its transaction may list it
+
+	rejecting bool
+	rejection *codec.Error // until it has been reported
+}
+
+// bound is a queue's side of its maximum length. The destination's lock guards it.
+type bound struct {
+	arriving int64       // admitted, and not yet in a lane
+	blocked  []*Producer // longest waiting first
+}
+
+// admit publishes what it can of the held batches.
+func (p *Producer) admit() {
+	if len(p.held) == 0 {
+		return
+	}
+	var refusal *codec.Error
+	p.stream.mu.Lock()
+	for waiting := false; len(p.held) > 0 && !waiting && refusal == nil; {
+		b := p.held[0]
+		p.skipResent(b)
+		if rest := b.First.Seq + uint64(b.Count) - p.published; rest > 0 {
+			var n uint64
+			var counted bool
+			n, counted, refusal = p.dest.makeRoom(p, rest)
+			if waiting = n < rest; n > 0 {
+				p.publishPart(b, int(n), counted)
+			}
+		}
+		if !waiting {
+			p.held = slices.Delete(p.held, 0, 1)
+			b.release(1)
+		}
+	}
+	p.stream.mu.Unlock()
+	if refusal != nil {
+		p.reject(refusal)
+	} else if p.blocked || len(p.held) > 0 {
+		p.noteHeld()
+	}
+}
+
+// skipResent passes over what the broker has of b already.
+func (p *Producer) skipResent(b *batch) {
+	end := min(p.stream.accepted.Load(), b.First.Seq+uint64(b.Count))
+	if p.tx != nil || end <= p.published {
+		return
+	}
+	d := p.dest
+	d.lock()
+	d.counts.Duplicates += int64(end - p.published)
+	d.unlock()
+	p.published, p.journaled = end, end
+	d.engine.Sync(func(err error) { // the first copy may still be on its way to the disk
+		if err == nil {
+			p.commit(end, 0)
+		}
+	})
+}
+
+// publishPart publishes the next n messages, which are in b.
+func (p *Producer) publishPart(b *batch, n int, counted bool) {
+	if n == b.Count {
+		b.retain(1)
+	} else {
+		envelope, data := b.slice(int(p.published-b.First.Seq), n)
+		b, _ = copyBatch(b.budget, &envelope, data) // it was valid before
+	}
+	p.publish(b, counted)
+	if p.tx == nil {
+		raise(&p.stream.accepted, p.published)
+	}
+}
+
+// noteHeld brings the budget, the queue and the transaction up to date.
+func (p *Producer) noteHeld() {
+	var cost int64
+	for _, b := range p.held {
+		cost += b.cost()
+	}
+	// Held batches cannot spill, so they count against other producers' windows.
+	p.dest.engine.budget.promise(cost - p.heldCost)
+	p.heldCost, p.blocked = cost, len(p.held) > 0
+	isP := func(other *Producer) bool { return other == p }
+	if d := p.dest; !p.blocked {
+		d.lock()
+		d.bound.blocked = slices.DeleteFunc(d.bound.blocked, isP)
+		d.unblock() // it may have been woken for room that it has not used
+		d.unlock()
+	}
+	if t := p.tx; t != nil {
+		if t.holding = slices.DeleteFunc(t.holding, isP); p.blocked {
+			t.holding = append(t.holding, p)
+		}
+		t.advance()
+	}
+}
+
+// reject refuses what is held, and all that follows until the sender has seen
+// that. Otherwise a later batch could raise the mark past it, and its resend be
+// confirmed and not stored.
+func (p *Producer) reject(why *codec.Error) {
+	p.rejecting, p.rejection = true, why
+	if p.tx != nil {
+		p.tx.doomed = why
+	}
+	p.releaseHeld()
+	p.noteHeld()
+}
+
+// dropHeld is for a rollback.
+func (p *Producer) dropHeld() {
+	t := p.tx
+	commit := t.commit
+	t.commit = nil // or losing its last held batch would commit it
+	p.releaseHeld()
+	p.noteHeld()
+	p.published, t.commit = p.received, commit
+	p.wake()
+}
+
+func (p *Producer) releaseHeld() {
+	for _, b := range p.held {
+		b.release(1)
+	}
+	p.held = nil
+}
+
+// makeRoom returns how many of n messages d takes now, and whether it has
+// counted them as arriving. If that is not all, p is refused or will be woken.
+func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted bool, refusal *codec.Error) {
+	limit := d.policy.MaxLength
+	if d.retired.Load() {
+		return 0, false, codec.Errorf(codec.CodeNotFound, "%v has been deleted", d.name)
+	}
+	if limit == 0 {
+		return n, false, nil
+	}
+	d.lock()
+	defer d.unlock()
+	taken = min(n, uint64(max(d.free(), 0)))
+	d.arriving += int64(taken)
+	switch {
+	case taken == n:
+	case d.policy.RefuseWhenFull:
+		refusal = codec.Errorf(codec.CodeFull, "%v is full: its maximum length is %d", d.name, limit)
+	case p.tx != nil && p.tx.hasSent() && d.onlyUncommitted():
+		refusal = codec.Errorf(codec.CodeFull, "%v is full of uncommitted messages: its maximum length is %d", d.name, limit)
+	case !slices.Contains(d.bound.blocked, p):
+		d.bound.blocked = append(d.bound.blocked, p)
+	}
+	return taken, true, refusal
+}
+
+func (d *destination) free() int64 { return d.policy.MaxLength - d.subs[0].backlog - d.arriving }
+
+// onlyUncommitted reports that no consumer could make room.
+func (d *destination) onlyUncommitted() bool {
+	return d.arriving == 0 && d.subs[0].backlog == d.uncommitted
+}
+
+// unblock wakes as many producers as there is room for.
+func (d *destination) unblock() {
+	if len(d.bound.blocked) == 0 || len(d.subs) == 0 {
+		return
+	}
+	n := int(min(max(d.free(), 0), int64(len(d.bound.blocked))))
+	if d.onlyUncommitted() {
+		n = len(d.bound.blocked)
+	}
+	for _, p := range d.bound.blocked[:n] {
+		d.toWake = append(d.toWake, p.wake)
+	}
+	d.bound.blocked = slices.Delete(d.bound.blocked, 0, n)
+}

@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// ClientOptions describes a connection.
+type ClientOptions struct {
+	// Connection, if set, names the client across reconnects. A newer
+	// connection evicts the older, and inherits what that owned.
+	Connection string
+	// ClientID, if set, is the JMS client id: unique among those connected,
+	// and the scope of subscription names.
+	ClientID string
+	// Wake, which must not block, is called when [Client.Ready] or
+	// [Client.Evicted] has become true.
+	Wake func()
+}
+
+// Client is one connection's standing with the engine. It, and all that it
+// opens, is used by one goroutine at a time.
+type Client struct {
+	engine *Engine
+	*identity
+	wake           func()
+	ready, evicted atomic.Bool
+}
+
+// identity is what outlives a reconnect. The registry's lock guards it.
+type identity struct {
+	connection, clientID string
+	sender               uint64    // tells its own messages to a no-local subscription
+	clients              []*Client // the first is ready, and all but the last are evicted
+	temporaries          map[*destination]struct{}
+}
+
+// checkLabel passes a name that is safe to store and to show.
+func checkLabel(what, text string) error {
+	if len(text) > codec.MaxNameSize || !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return codec.Errorf(codec.CodeDestination, "the %s %.80q must be printable, and at most %d bytes", what, text, codec.MaxNameSize)
+	}
+	return nil
+}
+
+// Connect registers a connection. It may do nothing until it is ready.
+func (e *Engine) Connect(o ClientOptions) (*Client, error) {
+	if err := checkLabel("client id", o.ClientID); err != nil {
+		return nil, err
+	}
+	if len(o.Connection) > codec.MaxNameSize {
+		return nil, codec.Errorf(codec.CodeProtocol, "a connection id must be at most %d bytes", codec.MaxNameSize)
+	}
+	if o.Connection == "" {
+		o.Connection = rand.Text()
+	}
+	e.naming.Lock()
+	defer e.naming.Unlock()
+	id := e.identities[o.Connection]
+	switch {
+	case id != nil && id.clientID != o.ClientID:
+		return nil, codec.Errorf(codec.CodeInUse, "that connection id belongs to another client id")
+	case id == nil && e.clientIDs[o.ClientID]:
+		return nil, codec.Errorf(codec.CodeInUse, "the client id %q is in use by another connection", o.ClientID)
+	case id == nil:
+		sum := sha256.Sum256([]byte(cmp.Or(o.ClientID, o.Connection)))
+		id = &identity{connection: o.Connection, clientID: o.ClientID, sender: binary.BigEndian.Uint64(sum[:]) | 1}
+		e.identities[id.connection] = id
+		if id.clientID != "" {
+			e.clientIDs[id.clientID] = true
+		}
+	}
+	for _, older := range id.clients {
+		older.evicted.Store(true)
+		older.wake()
+	}
+	c := &Client{engine: e, identity: id, wake: o.Wake}
+	c.ready.Store(len(id.clients) == 0)
+	id.clients = append(id.clients, c)
+	return c, nil
+}
+
+// Ready reports that the client's earlier connections have closed, so that
+// nothing they sent or held can still cross what this one does.
+func (c *Client) Ready() bool { return c.ready.Load() }
+
+// Evicted reports that the client has connected again. This connection must close.
+func (c *Client) Evicted() bool { return c.evicted.Load() }
+
+// Close follows that of the client's producers, consumers and transactions.
+func (c *Client) Close() {
+	e := c.engine
+	e.naming.Lock()
+	c.clients = slices.DeleteFunc(c.clients, func(other *Client) bool { return other == c })
+	var orphans map[*destination]struct{}
+	if len(c.clients) > 0 {
+		c.clients[0].ready.Store(true)
+		c.clients[0].wake()
+	} else {
+		delete(e.identities, c.connection)
+		delete(e.clientIDs, c.clientID)
+		orphans, c.temporaries = c.temporaries, nil
+	}
+	e.naming.Unlock()
+	for d := range orphans {
+		e.deleteIf(d, func() bool { return true })
+	}
+}
+
+// CreateTemporary makes a destination that only this client may consume, and
+// that goes when it does. Making it again does nothing.
+func (c *Client) CreateTemporary(name codec.Destination) error {
+	e := c.engine
+	if err := name.Validate(); err != nil {
+		return err
+	}
+	if !name.Kind.IsTemporary() {
+		return codec.Errorf(codec.CodeDestination, "%v is not temporary", name)
+	}
+	if err := e.budget.reserveFixed(destinationMemory); err != nil {
+		return err
+	}
+	defer e.budget.addFixed(-destinationMemory) // it was only a test for room
+	e.naming.Lock()
+	defer e.naming.Unlock()
+	d := e.byName[name]
+	if d == nil {
+		d = e.findOrCreate(name)
+		d.owner = c.identity
+		if c.temporaries == nil {
+			c.temporaries = map[*destination]struct{}{}
+		}
+		c.temporaries[d] = struct{}{}
+	}
+	return c.checkOwns(d)
+}
+
+func (c *Client) checkOwns(d *destination) error {
+	if d.owner != nil && d.owner != c.identity {
+		return codec.Errorf(codec.CodeDestination, "%v belongs to another connection", d.name)
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// A wildcard over topics is a topic of its own, a router, which is handed each
+// batch that matches. So its subscribers see one order across topics, and the
+// batch is in memory once. A wildcard over queues is a consumer with a feed from
+// each. The registry's lock guards both lists.
+
+// routes is the routers that match one topic.
+type routes struct {
+	list    []*destination
+	version uint64
+}
+
+// of is called under the registry's lock.
+func (r *routes) of(topic *destination) []*destination {
+	if e := topic.engine; r.version != e.routersVersion {
+		r.list, r.version = nil, e.routersVersion
+		for _, router := range e.routers {
+			if router.name.Matches(topic.name) {
+				r.list = append(r.list, router)
+			}
+		}
+	}
+	return r.list
+}
+
+func (e *Engine) setRouters(list []*destination) {
+	e.routers = list
+	e.routersVersion++
+	e.anyRouters.Store(len(list) > 0)
+}
+
+// introduce tells wildcards of a new destination.
+func (e *Engine) introduce(d *destination) {
+	if d.isPattern {
+		e.setRouters(append(e.routers, d))
+	}
+	for _, c := range e.watchers {
+		if c.from.Matches(d.name) {
+			c.follow(d, d.subs[0], c.filter)
+			c.wake()
+		}
+	}
+}
+
+func (e *Engine) watch(c *Consumer) {
+	e.naming.Lock()
+	defer e.naming.Unlock()
+	e.watchers = append(e.watchers, c)
+	for name, d := range e.byName {
+		if name.Kind == codec.Queue && c.from.Matches(name) {
+			c.follow(d, d.subs[0], c.filter)
+		}
+	}
+}
+
+func (e *Engine) unwatch(c *Consumer) {
+	e.naming.Lock()
+	defer e.naming.Unlock()
+	e.watchers = slices.DeleteFunc(e.watchers, func(other *Consumer) bool { return other == c })
+}
+
+func (e *Engine) releaseAndTidy(d *destination) {
+	d.release()
+	e.dropIfSpentPattern(d)
+}
+
+// dropIfSpentPattern spares publishers a router that has no subscription.
+func (e *Engine) dropIfSpentPattern(d *destination) {
+	if d.isPattern {
+		e.deleteIf(d, d.unused)
+	}
+}

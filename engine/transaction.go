@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/spillway-mq/spillway/codec"
+)
+
+// Transaction makes the sends and acks of its producers and consumers take
+// effect together. After a commit or a rollback the next one has begun.
+//
+// A send goes to its lane at once, where it is hidden until the commit. So it
+// spills like any other, and a transaction may be of any size.
+type Transaction struct {
+	engine            *Engine
+	durable, volatile *staging
+	consumers         []*Consumer // that have acknowledged in it
+	holding           []*Producer // whose batches wait for room in a queue
+	doomed            *codec.Error
+	commit            *pendingCommit
+}
+
+// Mark is a number that a commit stores under a stream's id. See [Engine.MarkOf].
+type Mark struct {
+	Stream codec.StreamID
+	Seq    uint64
+}
+
+type pendingCommit struct {
+	mark Mark
+	done func(error)
+}
+
+// NewTransaction returns a transaction, which must end with a commit or a rollback.
+func (c *Client) NewTransaction() *Transaction { return &Transaction{engine: c.engine} }
+
+// Idle reports that there is nothing to commit or roll back.
+func (t *Transaction) Idle() bool {
+	return !t.hasSent() && len(t.consumers)+len(t.holding) == 0 && t.doomed == nil && t.commit == nil
+}
+
+func (t *Transaction) hasSent() bool { return t.durable != nil || t.volatile != nil }
+
+func (t *Transaction) stagingFor(l *lane) *staging {
+	s := &t.volatile
+	if l.durable {
+		s = &t.durable
+	}
+	if *s == nil {
+		*s = &staging{engine: t.engine, id: rand.Uint64() | 1, durable: l.durable}
+	}
+	return *s
+}
+
+func (t *Transaction) enlist(c *Consumer) {
+	if len(c.settling) == 0 && !slices.Contains(t.consumers, c) {
+		t.consumers = append(t.consumers, c)
+	}
+}
+
+// Commit calls done, which must not block, once the transaction is final. An
+// error of [codec.CodeRolledBack] means that it was rolled back instead.
+func (t *Transaction) Commit(mark Mark, done func(error)) {
+	if t.commit != nil {
+		done(codec.Errorf(codec.CodeProtocol, "the transaction is being committed already"))
+		return
+	}
+	t.commit = &pendingCommit{mark, done}
+	t.advance()
+}
+
+// advance commits, once no batch waits for room.
+func (t *Transaction) advance() {
+	switch {
+	case t.commit == nil:
+	case t.doomed != nil:
+		t.Rollback()
+	case len(t.holding) == 0:
+		t.finish()
+	}
+}
+
+func (t *Transaction) finish() {
+	e, commit := t.engine, t.commit
+	list, durable := t.endOps(true)
+	acks := map[*cursor]*settleOp{}
+	for _, c := range t.consumers {
+		c.take(&c.settling, everything, func(from *cursor, messages *seqSet) {
+			if acks[from] == nil {
+				acks[from] = &settleOp{cursor: from}
+			}
+			acks[from].messages.addAll(messages, everything)
+		})
+	}
+	t.consumers, t.commit = nil, nil
+
+	e.naming.RLock()
+	defer e.naming.RUnlock()
+	for from, o := range acks {
+		if d := from.lane.dest; !from.sub.retired {
+			list, durable = append(list, o), durable || from.durable
+			d.lock()
+			d.counts.Acked += o.messages.count(everything)
+			d.unlock()
+		}
+	}
+	if commit.mark.Seq > 0 {
+		list = append(list, &streamOp{e.streams.touch(commit.mark.Stream), commit.mark.Seq, durable})
+	}
+	e.submit(list, durable, commit.done)
+}
+
+func (t *Transaction) endOps(commit bool) (list ops, durable bool) {
+	for _, s := range [...]*staging{t.durable, t.volatile} {
+		if s != nil {
+			list = append(list, &endOp{s, commit, time.Now().UnixMicro()})
+		}
+	}
+	durable, t.durable, t.volatile = t.durable != nil, nil, nil
+	return list, durable
+}
+
+// Rollback drops the sends and undoes the acks. An open consumer then holds
+// those messages again; a closed one's count as failed.
+func (t *Transaction) Rollback() {
+	for _, p := range slices.Clone(t.holding) {
+		p.dropHeld()
+	}
+	list, durable := t.endOps(false)
+	t.engine.submit(list, durable, nil)
+	for _, c := range t.consumers {
+		for _, e := range c.settling {
+			merge(&c.unacked, e)
+		}
+		if c.settling = nil; c.closed {
+			c.giveAllBack(c.nextTag, setback{reason: "its transaction was rolled back"})
+		}
+	}
+	if t.commit != nil {
+		reason := "it was rolled back"
+		if t.doomed != nil {
+			reason = t.doomed.Reason
+		}
+		t.commit.done(codec.Errorf(codec.CodeRolledBack, "the transaction was not committed: %s", reason))
+	}
+	*t = Transaction{engine: t.engine}
+}
+
+// submit applies operations: at once, or if any is durable, when the journal
+// has them. done may be nil.
+func (e *Engine) submit(o op, durable bool, done func(error)) {
+	if durable {
+		e.store.append(record{op: o, done: done})
+		return
+	}
+	if o.apply(); done != nil {
+		done(nil)
+	}
+}
