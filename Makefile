@@ -1,7 +1,7 @@
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(PATH)
 
-.PHONY: build test race interop lint bench compare clean
+.PHONY: build test race interop examples lint bench compare clean
 
 build: ## bin/spillway
 	go build -o bin/spillway ./cmd/spillway
@@ -15,10 +15,14 @@ race: ## the same under the race detector
 interop: $(TOOLS)/bin/nats-server ## the tests against other brokers
 	go test -count=1 -tags interop ./loadgen/driver/...
 
+examples: $(TOOLS)/databases/bin/postgres ## the examples, and client/sqlonce, on real databases
+	cd examples && PATH="$(TOOLS)/databases/bin:$$PATH" go test -count=1 -timeout 60s ./...
+
 lint: $(TOOLS)/lint/bin/golangci-lint
 	go mod tidy -diff
 	go vet -tags interop ./...
 	golangci-lint run --build-tags interop
+	cd examples && go mod tidy -diff && go vet ./... && golangci-lint run
 
 bench: ## Go benchmarks
 	go test -run '^$$' -bench . ./...
@@ -34,3 +38,6 @@ $(TOOLS)/bin/nats-server:
 
 $(TOOLS)/lint/bin/golangci-lint:
 	micromamba create -y -q -p $(TOOLS)/lint -c conda-forge golangci-lint=2.12.2
+
+$(TOOLS)/databases/bin/postgres:
+	micromamba create -y -q -p $(TOOLS)/databases -c conda-forge postgresql=18.6 mysql-server=9.6.0 redis-server=8.8.0
