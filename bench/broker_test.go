@@ -61,6 +61,14 @@ func serve(tb testing.TB, flags ...string) *broker {
 	return b
 }
 
+// policyFile writes a config file that gives one destination a policy.
+func policyFile(tb testing.TB, d client.Destination, settings ...string) string {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), "spillway.yaml")
+	must(tb, os.WriteFile(path, fmt.Appendf(nil, "destinations: [{name: %q, %s}]\n", d, strings.Join(settings, ", ")), 0o600))
+	return path
+}
+
 // launch starts the process, and does not wait for it to recover.
 func (b *broker) launch() {
 	b.Helper()
@@ -128,7 +136,7 @@ func (b *broker) crashAndRestart() {
 
 func (b *broker) connect() *client.Connection {
 	b.Helper()
-	conn, err := client.Dial(b.ctx, b.url)
+	conn, err := client.Dial(b.ctx, b.url, client.ReconnectFor(0)) // a restart changes the port
 	must(b, err)
 	b.Cleanup(func() { _ = conn.Close() })
 	return conn
@@ -157,15 +165,30 @@ func (b *broker) stats() client.Stats {
 	return stats
 }
 
-// expectBacklog checks how many messages all destinations hold together.
-func (b *broker) expectBacklog(want int) {
+func (b *broker) destinations() []client.DestinationInfo {
 	b.Helper()
 	conn := b.connect()
 	defer conn.Close()
 	all, err := conn.Destinations(b.ctx)
 	must(b, err)
+	return all
+}
+
+func (b *broker) destination(d client.Destination) client.DestinationInfo {
+	b.Helper()
+	all := b.destinations()
+	i := slices.IndexFunc(all, func(info client.DestinationInfo) bool { return info.Destination == d })
+	if i < 0 {
+		b.Fatalf("the broker has no %v", d)
+	}
+	return all[i]
+}
+
+// expectBacklog checks how many messages all destinations hold together.
+func (b *broker) expectBacklog(want int) {
+	b.Helper()
 	got := 0
-	for _, d := range all {
+	for _, d := range b.destinations() {
 		got += int(d.Backlog)
 	}
 	if got != want {

@@ -7,6 +7,7 @@
 //
 //	go test ./bench -v -full -timeout 30m
 //	go test ./bench -v -full -run Backlog -bench DoubleWrite
+//	go test ./bench -run '^$' -bench Features
 //	go test ./bench -v -run Soak -soak 1m -rate 500000
 //	go test ./bench -v -run FullDisk -volume DIR
 //

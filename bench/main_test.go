@@ -18,7 +18,8 @@ var full = flag.Bool("full", false, "run each test at its full size")
 var executable string
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6") // a default: the tests mostly wait for the broker
+	_ = flag.Set("test.parallel", "6")   // a default: the tests mostly wait for the broker
+	_ = flag.Set("test.benchtime", "1x") // another: one round of a benchmark is a whole load
 	if err := buildAndRun(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"sync"
@@ -175,7 +176,7 @@ func (b *broker) stalledConsumer(from client.Destination) *stallingSocket {
 	must(b, err)
 	s := &stallingSocket{Conn: nc, closed: make(chan struct{})}
 	b.Cleanup(func() { _ = s.Close() })
-	conn, err := client.Open(b.ctx, s)
+	conn, err := client.Open(b.ctx, func(context.Context) (io.ReadWriteCloser, error) { return s, nil }, client.ReconnectFor(0))
 	must(b, err)
 	b.consumer(conn.Session(), from, client.Prefetch(1<<20))
 	s.stalled.Store(true)

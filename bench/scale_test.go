@@ -83,7 +83,7 @@ func TestActiveQueuesNeedFewDescriptors(t *testing.T) {
 func dialAll(ctx context.Context, url string, n int) ([]*client.Connection, error) {
 	conns := make([]*client.Connection, n)
 	return conns, inParallel(n, 16, func(i int) (err error) {
-		conns[i], err = client.Dial(ctx, url)
+		conns[i], err = client.Dial(ctx, url, client.ReconnectFor(0))
 		return err
 	})
 }

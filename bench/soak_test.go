@@ -52,23 +52,18 @@ func (s *soak) send(ctx context.Context, p *client.Producer) error {
 
 func (s *soak) receive(ctx context.Context, c *client.Consumer, intervals chan<- interval) error {
 	defer close(intervals)
-	ctx, finish := context.WithCancel(ctx)
-	defer finish()
 	latency, next, perInterval := hdrhistogram.New(1, time.Hour.Microseconds(), 3), 0, 10*s.rate
 	quantile := func(q float64) time.Duration { return time.Duration(latency.ValueAtQuantile(q)) * time.Microsecond }
-	err := c.Listen(ctx, func(m *client.Message) error {
+	err := listenUntil(ctx, c, func(m *client.Message) (bool, error) {
 		if n, err := numberOf(m, s.bodySize); err != nil || n != next {
-			return cmp.Or(err, fmt.Errorf("got message %d, want %d", n, next))
+			return false, cmp.Or(err, fmt.Errorf("got message %d, want %d", n, next))
 		}
 		err := latency.RecordValue((time.Since(s.start) - s.due(next)).Microseconds())
 		if next++; next%perInterval == 0 || next == s.count {
 			intervals <- interval{s.due(next), quantile(50), quantile(99), quantile(100)}
 			latency.Reset()
 		}
-		if next == s.count {
-			finish()
-		}
-		return err
+		return next == s.count, err
 	})
 	if next == s.count {
 		return c.Close()

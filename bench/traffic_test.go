@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
@@ -52,6 +53,8 @@ type traffic struct {
 	// With senders, that many producers take turns, and each awaits every
 	// confirm, so a batch is one message. Without, one sends large batches.
 	senders int
+	// shape, if set, gives message n its headers.
+	shape func(m *client.Message, n int)
 }
 
 // kibibytes is total bytes of 1 KiB messages for a queue.
@@ -81,6 +84,9 @@ func (tr traffic) send(ctx context.Context, s *client.Session) error {
 				send = p.Send
 			}
 			for n := stream; n < tr.count; n += tr.streams() {
+				if tr.shape != nil {
+					tr.shape(m, n)
+				}
 				if err := send(ctx, numbered(m, n, tr.bodySize)); err != nil {
 					return fmt.Errorf("sending message %d of %d: %w", n, tr.count, err)
 				}
@@ -105,23 +111,20 @@ func (tr traffic) receive(ctx context.Context, consumers ...*client.Consumer) er
 	for _, c := range consumers {
 		group.Go(func() error {
 			next := make([]int, tr.streams())
-			finish(c.Listen(ctx, func(m *client.Message) error {
+			finish(listenUntil(ctx, c, func(m *client.Message) (bool, error) {
 				n, err := numberOf(m, tr.bodySize)
 				switch bit := uint64(1) << (n % 64); {
 				case err != nil:
-					return err
+					return false, err
 				case n >= tr.count:
-					return fmt.Errorf("message %d was never accepted", n)
+					return false, fmt.Errorf("message %d was never accepted", n)
 				case seen[n/64].Or(bit)&bit != 0:
-					return fmt.Errorf("message %d came twice", n)
+					return false, fmt.Errorf("message %d came twice", n)
 				case n < next[n%len(next)]:
-					return fmt.Errorf("message %d came after %d", n, next[n%len(next)]-1)
+					return false, fmt.Errorf("message %d came after %d", n, next[n%len(next)]-1)
 				}
 				next[n%len(next)] = n + 1
-				if received.Add(1) == int64(tr.count) {
-					finish(nil)
-				}
-				return nil
+				return received.Add(1) == int64(tr.count), nil
 			}))
 			return nil
 		})
@@ -131,6 +134,33 @@ func (tr traffic) receive(ctx context.Context, consumers ...*client.Consumer) er
 		return fmt.Errorf("after %d of %d messages from %v: %w", n, tr.count, tr.dest, context.Cause(ctx))
 	}
 	return nil
+}
+
+// rejection is a handler's error that fails only its message.
+type rejection struct{ error }
+
+// listenUntil listens until handle is done, or returns an error other than a
+// rejection. Listen itself would have the message sent again, and go on.
+func listenUntil(ctx context.Context, c *client.Consumer, handle func(*client.Message) (done bool, err error)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var ended bool
+	var fault error
+	err := c.Listen(ctx, func(m *client.Message) error {
+		done, err := handle(m)
+		if err != nil && !errors.As(err, new(rejection)) {
+			done, fault = true, err
+		}
+		if done {
+			ended = true
+			cancel()
+		}
+		return err
+	})
+	if ended {
+		return fault
+	}
+	return err
 }
 
 func (b *broker) fill(tr traffic) time.Duration {
