@@ -13,12 +13,15 @@ type brokerFlag struct {
 	URL string `name:"url" env:"SPILLWAY_URL" default:"${url}" help:"The broker: spillway://HOST:PORT or unix:///PATH."`
 }
 
-// use runs f on a connection. If f succeeds, closing must too.
-func (b brokerFlag) use(ctx context.Context, f func(*client.Connection) error) error {
-	conn, err := client.Dial(ctx, b.URL)
+// use runs f on a connection. If f succeeds, closing must too. It never
+// reconnects: a script wants to hear at once that the broker has gone.
+func (b brokerFlag) use(ctx context.Context, f func(*client.Connection) error, options ...client.ConnectionOption) error {
+	conn, err := client.Dial(ctx, b.URL, append(options, client.ReconnectFor(0))...)
 	switch {
 	case errors.Is(err, client.ErrInvalidURL):
 		return withStatus(exitUsage, err)
+	case errors.Is(err, client.ErrInUse):
+		return fmt.Errorf("%w; stop that client first", err)
 	case err != nil:
 		return fmt.Errorf("%w; start one with \"spillway serve\", or name another with --url", err)
 	}

@@ -21,15 +21,20 @@ import (
 )
 
 type commands struct {
-	Serve   serveCmd   `cmd:"" help:"Run a broker."`
-	Send    sendCmd    `cmd:"" help:"Send messages, and wait until the broker has confirmed them."`
-	Receive receiveCmd `cmd:"" help:"Print messages, one body per line."`
-	Ls      lsCmd      `cmd:"" help:"List queues and topics."`
-	Backup  backupCmd  `cmd:"" help:"Copy a running broker's messages to a new data directory."`
-	Check   checkCmd   `cmd:"" help:"Verify a data directory, and salvage a damaged one."`
-	Load    loadCmd    `cmd:"" help:"Run a load scenario and audit every message."`
-	Compare compareCmd `cmd:"" help:"Run one scenario against several brokers."`
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Serve       serveCmd       `cmd:"" help:"Run a broker."`
+	Send        sendCmd        `cmd:"" help:"Send messages, and wait until the broker has confirmed them."`
+	Receive     receiveCmd     `cmd:"" help:"Take messages, and print one per line."`
+	Browse      browseCmd      `cmd:"" help:"Print a queue's messages without taking them."`
+	Ls          lsCmd          `cmd:"" help:"List queues, topics and subscriptions."`
+	Purge       purgeCmd       `cmd:"" help:"Drop the messages that wait in a queue or topic."`
+	Delete      deleteCmd      `cmd:"" help:"Remove a queue or topic, with its messages."`
+	Requeue     requeueCmd     `cmd:"" help:"Send dead letters back to where they came from."`
+	Unsubscribe unsubscribeCmd `cmd:"" help:"Remove a durable subscription, with its messages."`
+	Backup      backupCmd      `cmd:"" help:"Copy a running broker's messages to a new data directory."`
+	Check       checkCmd       `cmd:"" help:"Verify a data directory, and salvage a damaged one."`
+	Load        loadCmd        `cmd:"" help:"Run a load scenario and audit every message."`
+	Compare     compareCmd     `cmd:"" help:"Run one scenario against several brokers."`
+	Version     versionCmd     `cmd:"" help:"Print the version."`
 }
 
 const description = `Spillway is a message broker that absorbs a burst, keeps every message, and lets consumers drain it at their own pace.
@@ -75,19 +80,27 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string, std *streams) error {
-	parser := kong.Must(new(commands),
+func newParser(ctx context.Context, into *commands, std *streams) *kong.Kong {
+	return kong.Must(into,
 		kong.Name("spillway"),
 		kong.Description(description),
 		kong.Writers(std.out, std.err),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"url": client.DefaultURL},
+		kong.Vars{
+			"url":      client.DefaultURL,
+			"dest":     "queue://NAME, topic://NAME, or a queue's bare name.",
+			"selector": "Only the messages that match, such as \"region = 'eu' AND total > 100\".",
+		},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(std),
 		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
 		kong.KindMapper(reflect.Bool, boolMapper{}),
-		kong.TypeMapper(reflect.TypeFor[client.Destination](), kong.MapperFunc(decodeVerbatim)),
+		kong.TypeMapper(reflect.TypeFor[anyDestination](), kong.MapperFunc(decodeVerbatim)),
+		kong.TypeMapper(reflect.TypeFor[oneDestination](), kong.MapperFunc(decodeVerbatim)),
 	)
+}
+
+func run(ctx context.Context, args []string, std *streams) error {
 	switch {
 	case len(args) == 0:
 		args = []string{"--help"}
@@ -96,7 +109,7 @@ func run(ctx context.Context, args []string, std *streams) error {
 	case args[0] == "--version":
 		args[0] = "version"
 	}
-	command, err := parser.Parse(args)
+	command, err := newParser(ctx, new(commands), std).Parse(args)
 	if err != nil {
 		help := "spillway"
 		if parseErr, ok := errors.AsType[*kong.ParseError](err); ok && parseErr.Context.Selected() != nil {
@@ -110,6 +123,9 @@ func run(ctx context.Context, args []string, std *streams) error {
 func exitStatus(err error) int {
 	if e, ok := errors.AsType[statusError](err); ok {
 		return e.status
+	}
+	if errors.Is(err, client.ErrInvalidSelector) {
+		return exitUsage
 	}
 	return exitFailure
 }

@@ -131,7 +131,7 @@ func (sh *shell) drain(want string) {
 
 func (sh *shell) connect() *client.Connection {
 	sh.Helper()
-	conn, err := client.Dial(sh.ctx, sh.url)
+	conn, err := client.Dial(sh.ctx, sh.url, client.ReconnectFor(0))
 	sh.ok(err)
 	sh.Cleanup(func() { _ = conn.Close() })
 	return conn

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -10,14 +9,14 @@ import (
 	"github.com/spillway-mq/spillway/client"
 )
 
-// ackEvery bounds the bytes that are printed and not yet acknowledged.
-const ackEvery = 1 << 20
-
 type receiveCmd struct {
-	Broker      brokerFlag         `embed:""`
-	Destination client.Destination `arg:"" name:"dest" help:"queue://NAME, topic://NAME, or a queue's bare name."`
-	Count       *count             `placeholder:"N" help:"Stop after this many messages."`
-	Timeout     time.Duration      `placeholder:"2s" help:"Stop, with status 0, when no message comes for this long (default: never)."`
+	Broker      brokerFlag     `embed:""`
+	Destination anyDestination `arg:"" name:"dest" help:"${dest} Between dots, * is any one part and > the rest."`
+	readFlags
+	Timeout  time.Duration `placeholder:"2s" help:"Stop, with status 0, when no message comes for this long (default: never)."`
+	Durable  string        `placeholder:"NAME" help:"Use a subscription to a topic that keeps messages while nobody receives."`
+	Shared   string        `placeholder:"NAME" help:"Share a subscription's messages with its other consumers. For a durable one, give both flags the same name."`
+	ClientID string        `name:"client-id" placeholder:"ID" help:"Part of a subscription's name. Only one connection may have it at a time."`
 }
 
 func (*receiveCmd) Help() string {
@@ -27,27 +26,46 @@ Examples:
 
 	spillway receive orders --count 1
 	spillway receive orders --timeout 2s > orders.txt
-	spillway receive topic://prices.eur`
+	spillway receive orders --json --selector "region = 'eu'"
+	spillway receive 'topic://prices.>' --durable audit`
 }
 
 func (c *receiveCmd) Validate() error {
-	if c.Timeout < 0 {
+	switch {
+	case c.Timeout < 0:
 		return errors.New("--timeout cannot be negative")
+	case c.Durable+c.Shared != "" && !c.Destination.Kind.IsTopic():
+		return fmt.Errorf("--durable and --shared need a topic, such as topic://%s", c.Destination.Name)
+	case c.Durable != "" && c.Shared != "" && c.Durable != c.Shared:
+		return errors.New("--durable and --shared must name the same subscription")
 	}
 	return nil
+}
+
+func (c *receiveCmd) options() []client.ConsumerOption {
+	options := []client.ConsumerOption{client.Borrow(), client.Selector(c.Selector)}
+	switch {
+	case c.Durable != "" && c.Shared != "":
+		return append(options, client.SharedDurable(c.Durable))
+	case c.Durable != "":
+		return append(options, client.Durable(c.Durable))
+	case c.Shared != "":
+		return append(options, client.Shared(c.Shared))
+	}
+	return options
 }
 
 func (c *receiveCmd) Run(ctx context.Context, std *streams) error {
 	return c.Broker.use(ctx, func(conn *client.Connection) error {
 		session := conn.Session(client.ClientAck())
-		consumer, err := session.Consumer(ctx, c.Destination, client.Borrow())
+		consumer, err := session.Consumer(ctx, client.Destination(c.Destination), c.options()...)
 		if err != nil {
 			return err
 		}
-		p := printer{out: bufio.NewWriterSize(std.out, 64<<10), escape: isTerminal(std.out), session: session}
-		for n := count(0); c.Count == nil || n < *c.Count; n++ {
-			if consumer.Buffered() == 0 || p.unacked >= ackEvery {
-				if err := p.commit(ctx); err != nil {
+		p := newPrinter(std.out, c.JSON)
+		for n := count(0); c.wants(n); n++ {
+			if consumer.Buffered() == 0 || p.unflushed >= flushEvery {
+				if err := acknowledgePrinted(ctx, p, session); err != nil {
 					return err
 				}
 			}
@@ -55,13 +73,13 @@ func (c *receiveCmd) Run(ctx context.Context, std *streams) error {
 			if ctx.Err() != nil && m == nil || errors.Is(err, context.DeadlineExceeded) {
 				break
 			} else if err != nil {
-				_ = p.commit(ctx)
+				_ = acknowledgePrinted(ctx, p, session)
 				return err
 			}
-			p.print(m.Body)
+			p.print(m)
 		}
-		return p.commit(ctx)
-	})
+		return acknowledgePrinted(ctx, p, session)
+	}, client.ClientID(c.ClientID))
 }
 
 func (c *receiveCmd) next(ctx context.Context, consumer *client.Consumer) (*client.Message, error) {
@@ -73,31 +91,13 @@ func (c *receiveCmd) next(ctx context.Context, consumer *client.Consumer) (*clie
 	return consumer.Receive(ctx)
 }
 
-type printer struct {
-	out     *bufio.Writer
-	escape  bool
-	session *client.Session
-	unacked int
-}
-
-// print leaves any error for commit, whose Flush repeats it.
-func (p *printer) print(body []byte) {
-	if p.escape {
-		body = []byte(printable(string(body)))
-	}
-	_, _ = p.out.Write(body)
-	_ = p.out.WriteByte('\n')
-	p.unacked += len(body) + 1
-}
-
-// commit acknowledges what has been printed, even after an interrupt.
-func (p *printer) commit(ctx context.Context) error {
-	if p.unacked == 0 {
+// acknowledgePrinted does so even after an interrupt.
+func acknowledgePrinted(ctx context.Context, p *printer, session *client.Session) error {
+	if p.unflushed == 0 {
 		return nil
 	}
-	if err := p.out.Flush(); err != nil {
-		return fmt.Errorf("cannot print: %w", err)
+	if err := p.flush(); err != nil {
+		return err
 	}
-	p.unacked = 0
-	return p.session.Acknowledge(context.WithoutCancel(ctx))
+	return session.Acknowledge(context.WithoutCancel(ctx))
 }

@@ -3,9 +3,11 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -24,16 +26,21 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GORACE", noRaceSleep)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"broker": scriptBroker, "fails": scriptFails},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"broker": scriptBroker, "fails": scriptFails, "await": scriptAwait},
 	})
 }
 
-// scriptBroker starts a broker on the script's socket, and on $TCP.
-func scriptBroker(ts *testscript.TestScript, _ bool, _ []string) {
+// scriptBroker starts a broker on the script's socket, and on $TCP. Its
+// bodies are limited to 16 bytes, unless it is "broker roomy".
+func scriptBroker(ts *testscript.TestScript, _ bool, args []string) {
+	maxMessageSize := 16
+	if len(args) > 0 {
+		maxMessageSize = 0
+	}
 	broker, err := spillway.Start(spillway.Config{
 		DataDir:        ts.MkAbs("data"),
 		DiskLimit:      16 << 20,
-		MaxMessageSize: 16,
+		MaxMessageSize: maxMessageSize,
 		Listen:         []string{"127.0.0.1:0", ts.Getenv("SPILLWAY_LISTEN")},
 	})
 	ts.Check(err)
@@ -48,6 +55,17 @@ func scriptFails(ts *testscript.TestScript, _ bool, args []string) {
 	want, _ := strconv.Atoi(args[0])
 	if got := exitCode(err); got != want || ts.ReadFile("stdout") != "" || !isErrorLine(ts.ReadFile("stderr"), args[1]) {
 		ts.Fatalf("got status %d, want %d and one line with %q", got, want, args[1])
+	}
+}
+
+// scriptAwait is "await PATTERN": it returns once spillway ls prints a match.
+func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
+	pattern, deadline := regexp.MustCompile(args[0]), time.Now().Add(20*time.Second)
+	for ts.Exec("spillway", "ls") != nil || !pattern.MatchString(ts.ReadFile("stdout")) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("ls never printed %q", args[0])
+		}
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 

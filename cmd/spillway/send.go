@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,15 @@ import (
 	"unicode/utf8"
 
 	"github.com/spillway-mq/spillway/client"
+	"github.com/spillway-mq/spillway/internal/jsonline"
 )
 
 type sendCmd struct {
-	Broker      brokerFlag         `embed:""`
-	Destination client.Destination `arg:"" name:"dest" help:"queue://NAME, topic://NAME, or a queue's bare name."`
-	Bodies      []string           `arg:"" name:"body" optional:"" sep:"none" help:"One message each. With none, one message per line of standard input."`
-	Persistent  bool               `default:"true" help:"Keep the messages across a restart of the broker (default: true)."`
+	Broker      brokerFlag     `embed:""`
+	Destination oneDestination `arg:"" name:"dest" help:"${dest}"`
+	Bodies      []string       `arg:"" name:"body" optional:"" sep:"none" help:"One message each. With none, one message per line of standard input."`
+	JSON        bool           `name:"json" help:"Each line or argument is a whole message in JSON, as receive --json prints it. Flags give what it leaves out."`
+	Headers     headerFlags    `embed:""`
 }
 
 func (*sendCmd) Help() string {
@@ -25,26 +28,32 @@ Examples:
 
 	spillway send orders '{"sku": 7}'
 	seq 100000 | spillway send orders
-	spillway send topic://prices.eur --persistent=false 1.09`
+	spillway send topic://prices.eur --persistent=false 1.09
+	spillway send orders --priority 9 --ttl 1m -p region=eu -p total:int64=250 hello
+	spillway browse orders --json | spillway send orders.copy --json`
+}
+
+var errSharedDedupKey = errors.New("--dedup-key is for one message, since the broker would drop the rest; give each its own dedup_key with --json")
+
+func (c *sendCmd) Validate() error {
+	if c.Headers.DedupKey != "" && len(c.Bodies) > 1 {
+		return errSharedDedupKey
+	}
+	_, err := c.Headers.template()
+	return err
 }
 
 func (c *sendCmd) Run(ctx context.Context, std *streams) error {
 	return c.Broker.use(ctx, func(conn *client.Connection) error {
 		var confirmed atomic.Uint64
-		producer, err := conn.Session().Producer(ctx, c.Destination, client.OnConfirm(confirmed.Store))
+		producer, err := conn.Session().Producer(ctx, client.Destination(c.Destination), client.OnConfirm(confirmed.Store))
 		if err != nil {
 			return err
 		}
 		// A read of standard input cannot be interrupted, so it is left behind.
 		sent := make(chan error, 1)
 		go func() {
-			sent <- c.eachBody(std.in, conn.MaxBodySize(), func(body []byte) error {
-				m := client.Message{Body: body, NonPersistent: !c.Persistent}
-				if utf8.Valid(body) {
-					m.Kind = client.TextBody
-				}
-				return producer.SendAsync(ctx, &m)
-			})
+			sent <- c.eachMessage(std.in, conn.MaxBodySize(), func(m *client.Message) error { return producer.SendAsync(ctx, m) })
 		}()
 		select {
 		case err = <-sent:
@@ -69,8 +78,43 @@ func (c *sendCmd) Run(ctx context.Context, std *streams) error {
 	})
 }
 
-// eachBody stops at the first error, and says how far it got.
-func (c *sendCmd) eachBody(in io.Reader, maxSize int, send func([]byte) error) error {
+// eachMessage reuses the message that it passes to send.
+func (c *sendCmd) eachMessage(in io.Reader, maxBodySize int, send func(*client.Message) error) error {
+	template, err := c.Headers.template()
+	if err != nil {
+		return err
+	}
+	var m client.Message
+	var json jsonline.Decoder
+	maxSize, first := maxBodySize, true
+	if c.JSON {
+		maxSize = jsonline.MaxSize(maxBodySize)
+	}
+	return c.eachInput(in, maxSize, func(input []byte) error {
+		m = template
+		c.Headers.setTimes(&m)
+		switch {
+		case !c.JSON:
+			if m.Body = input; utf8.Valid(input) {
+				m.Kind = client.TextBody
+			}
+		case len(bytes.TrimSpace(input)) == 0:
+			return nil
+		default:
+			if err := json.Decode(input, &m); err != nil {
+				return err
+			}
+		}
+		if !first && template.DedupKey != "" {
+			return errSharedDedupKey
+		}
+		first = false
+		return send(&m)
+	})
+}
+
+// eachInput stops at the first error, and says how far it got.
+func (c *sendCmd) eachInput(in io.Reader, maxSize int, send func([]byte) error) error {
 	for i, body := range c.Bodies {
 		if err := send([]byte(body)); err != nil {
 			return fmt.Errorf("stopped at message %d: %w", i+1, err)

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/spillway-mq/spillway"
 )
 
@@ -23,6 +25,7 @@ const defaultDataDir = "./spillway-data"
 const runtimeAllowance = 16 << 20
 
 type serveCmd struct {
+	Config          string        `env:"SPILLWAY_CONFIG" placeholder:"FILE" help:"YAML with a key for any flag, and the policies of queues and topics. Flags and variables override it."`
 	Data            string        `env:"SPILLWAY_DATA" placeholder:"DIR" help:"Where messages are kept (default: ./spillway-data)."`
 	InMemory        bool          `env:"SPILLWAY_IN_MEMORY" help:"Use no disk. No message outlives the broker."`
 	Listen          []string      `env:"SPILLWAY_LISTEN" default:"127.0.0.1:7420" help:"HOST:PORT, unix:PATH or off. May be repeated."`
@@ -33,6 +36,8 @@ type serveCmd struct {
 	SubscriberLimit byteSize      `env:"SPILLWAY_SUBSCRIBER_LIMIT" default:"1GiB" help:"How far a topic's consumer may fall behind before it is dropped."`
 	HoldTimeout     time.Duration `env:"SPILLWAY_HOLD_TIMEOUT" default:"10s" help:"How long a send waits for room before it is refused."`
 	Heartbeat       time.Duration `env:"SPILLWAY_HEARTBEAT" default:"10s" help:"A client is dropped after three of these in which it sends, or reads, nothing."`
+
+	policies []spillway.Policy
 }
 
 func (*serveCmd) Help() string {
@@ -42,10 +47,18 @@ Examples:
 
 	spillway serve
 	spillway serve --data /var/lib/spillway --memory-limit 1GiB
+	spillway serve --config spillway.yaml
 	spillway serve --in-memory --listen unix:/tmp/spillway.sock`
 }
 
-func (c *serveCmd) Validate() error {
+func (c *serveCmd) Validate(command *kong.Context) error {
+	if c.Config != "" {
+		return c.loadConfig(command)
+	}
+	return c.validate()
+}
+
+func (c *serveCmd) validate() error {
 	if c.InMemory && c.Data != "" {
 		return errors.New("--data and --in-memory cannot be used together")
 	}
@@ -70,6 +83,7 @@ func (c *serveCmd) config() spillway.Config {
 		MaxMessageSize:  int(c.MaxMessageSize),
 		SubscriberLimit: int64(c.SubscriberLimit),
 		HoldTimeout:     c.HoldTimeout,
+		Policies:        c.policies,
 	}
 	if !c.InMemory {
 		cfg.DataDir = cmp.Or(c.Data, defaultDataDir)

@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 	"golang.org/x/term"
 
+	"github.com/spillway-mq/spillway/client"
 	"github.com/spillway-mq/spillway/loadgen"
 )
 
@@ -32,6 +33,24 @@ func (c *count) UnmarshalText(text []byte) error {
 	n, err := loadgen.ParseCount(string(text))
 	*c = count(n)
 	return err
+}
+
+// anyDestination may have wildcards. It is not a client.Destination, whose
+// Validate refuses them and would be called by kong.
+type anyDestination client.Destination
+
+func (d *anyDestination) UnmarshalText(text []byte) error {
+	return (*client.Destination)(d).UnmarshalText(text)
+}
+
+// oneDestination has no wildcards.
+type oneDestination client.Destination
+
+func (d *oneDestination) UnmarshalText(text []byte) error {
+	if err := (*anyDestination)(d).UnmarshalText(text); err != nil {
+		return err
+	}
+	return client.Destination(*d).Validate()
 }
 
 // boolMapper reads "--flag false" as "--flag=false". Kong alone would set the

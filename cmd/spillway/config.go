@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/spillway-mq/spillway/internal/yamlfile"
+)
+
+// setting is a flag whose value has come from the config file.
+type setting struct {
+	flag     *kong.Flag
+	node     *yamlfile.Node
+	replaced reflect.Value
+}
+
+func (s setting) undo() { s.flag.Target.Set(s.replaced) }
+
+// loadConfig sets the flags that neither the command line nor the environment
+// has given. The keys come from the flags, so no flag can be left without one.
+func (c *serveCmd) loadConfig(command *kong.Context) error {
+	settings := map[string]setting{}
+	fields := yamlfile.Fields{"destinations": yamlfile.List("destinations", c.decodePolicy)}
+	for _, flag := range command.Selected().Flags {
+		key := yamlfile.Key(flag.Name)
+		if key == "config" {
+			continue
+		}
+		fields[key] = func(node *yamlfile.Node) error {
+			value := reflect.New(flag.Target.Type()).Elem()
+			err := flagDecoder(flag, value)(node)
+			if err == nil && !isGiven(command, flag) {
+				settings[key] = setting{flag, node, reflect.ValueOf(flag.Target.Interface())}
+				flag.Target.Set(value)
+			}
+			return err
+		}
+	}
+	if err := yamlfile.Load(c.Config, fields.Decode); err != nil {
+		return err
+	}
+	// These two make one choice, which a flag for either takes from the file.
+	data, hasData := settings["data"]
+	inMemory, hasInMemory := settings["in_memory"]
+	if hasData && !hasInMemory && c.InMemory {
+		data.undo()
+	} else if hasInMemory && !hasData && c.Data != "" {
+		inMemory.undo()
+	}
+	return c.blame(settings)
+}
+
+// blame validates c. An error gets the line of the last setting that has a part in it.
+func (c *serveCmd) blame(settings map[string]setting) error {
+	err := c.validate()
+	if err == nil {
+		return nil
+	}
+	lastFirst := func(a, b setting) int { return b.node.Line - a.node.Line }
+	for _, s := range slices.SortedFunc(maps.Values(settings), lastFirst) {
+		s.undo()
+		if without := c.validate(); without == nil || without.Error() != err.Error() {
+			return fmt.Errorf("%s: %w", c.Config, yamlfile.ErrorAt(s.node, "%w", err))
+		}
+	}
+	return err
+}
+
+func isGiven(command *kong.Context, flag *kong.Flag) bool {
+	return slices.ContainsFunc(command.Path, func(p *kong.Path) bool { return p.Flag == flag }) ||
+		slices.ContainsFunc(flag.Envs, func(name string) bool { return os.Getenv(name) != "" })
+}
+
+// flagDecoder reads a value for flag into value. A flag that may be repeated
+// also takes a list.
+func flagDecoder(flag *kong.Flag, value reflect.Value) yamlfile.Decoder {
+	switch field := value.Addr().Interface().(type) {
+	case *bool:
+		return yamlfile.Scalar(field, yamlfile.Bool)
+	case *time.Duration:
+		return yamlfile.Scalar(field, yamlfile.Duration)
+	}
+	one := yamlfile.Scalar(new(any), func(text string) (any, error) {
+		if text == "" {
+			return nil, errors.New(yamlfile.Key(flag.Name) + " needs a value")
+		}
+		scanner := kong.ScanFromTokens(kong.Token{Type: kong.FlagValueToken, Value: text})
+		return nil, flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: scanner}, value)
+	})
+	return func(node *yamlfile.Node) error {
+		if flag.IsSlice() && yamlfile.IsList(node) {
+			return yamlfile.List(flag.Name, one)(node)
+		}
+		return one(node)
+	}
+}
