@@ -51,8 +51,9 @@ func (s *session) steerTransaction(req *codec.Request, reply *codec.Reply) (timi
 	}
 	defer s.leaveTransaction(req.Transaction)
 	if req.Op == codec.OpRollback {
+		// By the sync its sends have left their queues, and any refusal of them is out.
 		t.Rollback()
-		return atOnce, nil
+		return afterSync, nil
 	}
 	t.Commit(mark, s.replyLater(reply))
 	return byItself, nil
