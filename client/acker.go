@@ -141,12 +141,13 @@ func (a *acker) withholdsCredit() bool {
 	return a.revoking > 0
 }
 
-// revoked records that the broker has set the credit to 0, having sent so much.
-func (a *acker) revoked(arrived uint64, arrivedBytes int64) {
+// revoked records that the broker has set the credit for messages to 0, having
+// sent so many.
+func (a *acker) revoked(arrived uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.revoking--
-	a.granted, a.grantedBytes = arrived, arrivedBytes
+	a.granted = arrived
 	a.wanted.Store(0)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -20,6 +21,8 @@ func (r *rig) calls(conn *client.Connection) (*client.Session, map[string]func(c
 		"Send":        func(ctx context.Context) error { return p.Send(ctx, numbered(-1)) },
 		"SendAsync":   func(ctx context.Context) error { return p.SendAsync(ctx, numbered(-1)) },
 		"Receive":     func(ctx context.Context) error { return second(c.Receive(ctx)) },
+		"NoWait":      func(ctx context.Context) error { return second(c.ReceiveNoWait(ctx)) },
+		"Recover":     s.Recover,
 		"Producer":    func(ctx context.Context) error { return second(s.Producer(ctx, orders)) },
 		"Consumer":    func(ctx context.Context) error { return second(s.Consumer(ctx, orders)) },
 		"Acknowledge": s.Acknowledge,
@@ -81,7 +84,7 @@ func TestClosingAnOwnerClosesWhatItHolds(t *testing.T) {
 		await(r, conn.Done())
 		r.is(conn.Err(), client.ErrClosed)
 		r.allFail(r.ctx, open, client.ErrClosed)
-		if got, want := r.info(orders), (client.DestinationInfo{Destination: orders, Published: 1, Acked: 1}); got != want {
+		if got, want := r.info(orders), (client.DestinationInfo{Destination: orders, Published: 1, Acked: 1}); !reflect.DeepEqual(got, want) {
 			r.Errorf("got %+v, want %+v", got, want)
 		}
 	}, inMemory)
@@ -189,7 +192,7 @@ func TestDestinationsAreListedInOrderHoweverMany(t *testing.T) {
 		all, err := conn.Destinations(r.ctx)
 		r.ok(err)
 		if !slices.EqualFunc(all, want, func(got client.DestinationInfo, want client.Destination) bool {
-			return got == client.DestinationInfo{Destination: want, Producers: 1}
+			return reflect.DeepEqual(got, client.DestinationInfo{Destination: want, Producers: 1})
 		}) {
 			r.Errorf("got %d destinations: %v", len(all), all)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -23,9 +22,10 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 var (
-	orders = client.Queue("orders")
-	prices = client.Topic("prices")
-	bulky  = &client.Message{Body: make([]byte, 100<<10)}
+	orders      = client.Queue("orders")
+	prices      = client.Topic("prices")
+	deadLetters = client.Queue("DLQ")
+	bulky       = &client.Message{Body: make([]byte, 100<<10)}
 )
 
 // rig is a test with a broker of its own. Its methods fail the test on any
@@ -36,11 +36,24 @@ type rig struct {
 	transport string
 	config    spillway.Config
 	broker    *spillway.Broker
+	listening atomic.Pointer[string] // the latest address, for any goroutine
 }
 
 type setting func(*spillway.Config)
 
 func inMemory(c *spillway.Config) { c.InMemory, c.DataDir, c.DiskLimit = true, "", 0 }
+
+func policy(of client.Destination, p spillway.Policy) setting {
+	p.Destination = of
+	return func(c *spillway.Config) { c.Policies = append(c.Policies, p) }
+}
+
+func noBackOff(c *spillway.Config) {
+	policy(client.Queue(">"), spillway.Policy{RedeliveryDelay: -1, MaxDeliveries: -1})(c)
+	policy(client.Topic(">"), spillway.Policy{RedeliveryDelay: -1, MaxDeliveries: -1})(c)
+}
+
+func littleMemory(c *spillway.Config) { c.MemoryLimit, c.DiskLimit = 8<<20, 128<<20 }
 
 func quickHeartbeat(c *spillway.Config) { c.Heartbeat = 150 * time.Millisecond }
 
@@ -87,59 +100,37 @@ func (r *rig) start() {
 	r.ok(err)
 	r.Cleanup(func() { r.ok(broker.Close()) })
 	r.broker = broker
+	if r.transport != "inprocess" {
+		r.listening.Store(new(r.address()))
+	}
 }
 
 func (r *rig) restart() {
 	r.Helper()
+	r.listening.Store(nil) // another test may get the port
 	r.ok(r.broker.Close())
 	r.start()
 }
 
-func (r *rig) dial(ctx context.Context) (*client.Connection, error) {
+// dial gives a connection that does not reconnect. For one that does, see line.
+func (r *rig) dial(ctx context.Context, options ...client.ConnectionOption) (*client.Connection, error) {
+	options = append([]client.ConnectionOption{client.ReconnectFor(0)}, options...)
 	if r.transport == "inprocess" {
-		return r.broker.Connect(ctx)
+		return r.broker.Connect(ctx, options...)
 	}
-	return client.Dial(ctx, r.broker.URLs()[0])
+	return client.Dial(ctx, r.broker.URLs()[0], options...)
 }
 
-func (r *rig) connect() *client.Connection { r.Helper(); return r.own(r.dial(r.ctx)) }
+func (r *rig) connect(options ...client.ConnectionOption) *client.Connection {
+	r.Helper()
+	return r.own(r.dial(r.ctx, options...))
+}
 
 func (r *rig) own(conn *client.Connection, err error) *client.Connection {
 	r.Helper()
 	r.ok(err)
 	r.Cleanup(func() { _ = conn.Close() })
 	return conn
-}
-
-// wire is a client's socket. Closing it loses the connection.
-type wire struct {
-	net.Conn
-	mute, deaf atomic.Bool // drop what the client writes, or reads
-}
-
-func (w *wire) Write(p []byte) (int, error) {
-	if w.mute.Load() {
-		return len(p), nil
-	}
-	return w.Conn.Write(p)
-}
-
-func (w *wire) Read(p []byte) (int, error) {
-	for {
-		if n, err := w.Conn.Read(p); err != nil || !w.deaf.Load() {
-			return n, err
-		}
-	}
-}
-
-func (r *rig) connectByWire() (*client.Connection, *wire) {
-	r.Helper()
-	socket, err := net.Dial(r.transport, r.address())
-	r.ok(err)
-	w := &wire{Conn: socket}
-	conn := r.own(client.Open(r.ctx, w))
-	r.Cleanup(func() { _ = w.Close() }) // first, or Close would wait on a dead wire
-	return conn, w
 }
 
 func (r *rig) address() string {
@@ -186,6 +177,54 @@ func (r *rig) fill(to client.Destination, first, end int) {
 		r.ok(p.SendAsync(r.ctx, numbered(n)))
 	}
 	r.ok(conn.Close())
+}
+
+// send sends messages on a connection of their own.
+func (r *rig) send(to client.Destination, messages ...*client.Message) {
+	r.Helper()
+	conn := r.connect()
+	p := r.producer(conn.Session(), to)
+	for _, m := range messages {
+		r.ok(p.SendAsync(r.ctx, m))
+	}
+	r.ok(conn.Close())
+}
+
+// series returns count numbered messages, as shape changes them.
+func series(count int, shape func(n int, m *client.Message)) []*client.Message {
+	messages := make([]*client.Message, count)
+	for n := range messages {
+		messages[n] = numbered(n)
+		shape(n, messages[n])
+	}
+	return messages
+}
+
+func withProperty(n int, m *client.Message) { m.Properties.Set("n", n) }
+
+// expectOnly receives these numbers, and then finds nothing more.
+func (r *rig) expectOnly(c *client.Consumer, numbers ...int) {
+	r.Helper()
+	for _, n := range numbers {
+		if m := r.receive(c); number(m) != n {
+			r.Fatalf("got %.20q, want %d of %v", m.Body, n, numbers[:min(len(numbers), 20)])
+		}
+	}
+	if m, err := c.ReceiveNoWait(r.ctx); err != nil {
+		r.Fatal(err)
+	} else if m != nil {
+		r.Fatalf("got %.20q, want nothing more", m.Body)
+	}
+}
+
+// expectDead checks that m is the dead letter of message n.
+func (r *rig) expectDead(m *client.Message, n int, origin client.Destination, reason string) {
+	r.Helper()
+	from, _ := m.Properties.Text(client.PropertyOriginalDestination)
+	cause, _ := m.Properties.Text(client.PropertyFailureCause)
+	if number(m) != n || from != origin.String() || cause == "" || !strings.Contains(cause, reason) {
+		r.Fatalf("got %.20q with %v, want %d from %v because of %q", m.Body, m.Properties, n, origin, reason)
+	}
 }
 
 func (r *rig) receive(c *client.Consumer) *client.Message {

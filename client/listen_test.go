@@ -3,51 +3,78 @@ package client_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 
+	"github.com/spillway-mq/spillway"
 	"github.com/spillway-mq/spillway/client"
 )
 
 var errHandler = errors.New("the handler failed")
 
-func TestFailedMessageComesAgainMarked(t *testing.T) {
-	for name, fail := range map[string]func() error{
-		"error": func() error { return errHandler },
-		"panic": func() error { panic(errHandler) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			everywhere(t, func(r *rig) {
-				r.fill(orders, 0, 10)
-				s := r.session()
-				c := r.consumer(s, orders)
-				listen := func(redeliveries int) (err error) {
-					defer func() {
-						if p := recover(); p != nil {
-							err = p.(error)
-						}
-					}()
-					return c.Listen(r.ctx, func(m *client.Message) error {
-						if number(m) < 3 {
-							return nil
-						}
-						if number(m) != 3 || m.Redeliveries != redeliveries {
-							r.Errorf("got %s with %d redeliveries, want 3 with %d", m.Body, m.Redeliveries, redeliveries)
-						}
-						return fail()
-					})
+func TestHandlersErrorRejectsItsMessageAndListeningGoesOn(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.fill(orders, 0, 100)
+		s := r.session()
+		c, dead := r.consumer(s, orders, client.Borrow()), r.consumer(s, deadLetters)
+		var handled, failures atomic.Int64
+		listened := r.spawn(1, func(int) error {
+			return c.Listen(r.ctx, func(m *client.Message) error {
+				if number(m) != 3 {
+					handled.Add(1)
+					return nil
 				}
-				for round := range 3 {
-					r.is(listen(round), errHandler)
+				if before := failures.Add(1) - 1; m.Redeliveries != int(before) {
+					r.Errorf("after %d failures it has %d redeliveries", before, m.Redeliveries)
 				}
-				r.ok(s.Acknowledge(r.ctx))
-				r.ok(c.Close())
-
-				c = r.consumer(s, orders)
-				r.expect(c, 3, 4, 1)
-				r.expect(c, 4, 10, 0)
-			}, inMemory)
+				return errHandler
+			})
 		})
-	}
+		r.expectDead(r.receive(dead), 3, orders, errHandler.Error())
+		r.eventually("the others are handled", func() bool { return handled.Load() == 99 })
+		r.ok(errors.Join(c.Close(), listened()))
+		if r.expectBacklog(orders, 0); failures.Load() != 3 {
+			r.Errorf("it was tried %d times", failures.Load())
+		}
+	}, policy(orders, spillway.Policy{MaxDeliveries: 3, RedeliveryDelay: -1}))
+}
+
+func TestHandlersPanicRejectsItsMessageAndIsPassedOn(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.fill(orders, 0, 1)
+		c := r.consumer(r.session(), orders)
+		func() {
+			defer func() { r.is(recover().(error), errHandler) }()
+			_ = c.Listen(r.ctx, func(*client.Message) error { panic(errHandler) })
+		}()
+		r.expect(c, 0, 1, 1)
+	}, inMemory)
+}
+
+func TestStopWaitsForTheHandlerAndHoldsBackTheRest(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		r.fill(orders, 0, 5)
+		conn := r.connect()
+		s := conn.Session()
+		busy, release := r.blockedListener(s)
+		r.eventually("all have arrived", func() bool { return busy.Buffered() == 4 })
+		var returned atomic.Bool
+		stopped := r.spawn(1, func(int) error { conn.Stop(); returned.Store(true); return nil })
+		late := r.consumer(s, prices)
+		r.ok(r.producer(s, prices).Send(r.ctx, numbered(0)))
+		if <-r.briefly().Done(); returned.Load() {
+			r.Error("Stop did not wait for the handler")
+		}
+		release()
+		r.ok(stopped())
+
+		r.is(second(late.Receive(r.briefly())), context.DeadlineExceeded)
+		r.expectOnly(late)
+		r.eventually("one is acknowledged", func() bool { return r.info(orders).Backlog == 4 })
+		conn.Start()
+		r.expectOnly(late, 0)
+		r.eventually("the listener goes on", func() bool { return r.info(orders).Backlog == 0 })
+	}, inMemory)
 }
 
 func TestCancelledListenerFinishesItsMessageAndTakesNoOther(t *testing.T) {

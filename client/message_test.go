@@ -18,10 +18,10 @@ func TestHeadersAndPropertiesArriveAsSent(t *testing.T) {
 		Body: []byte("größe"), Kind: client.TextBody, Priority: client.PriorityOf(9),
 		CorrelationID: "request-7", ReplyTo: client.Topic("replies"), Type: "order", Group: "customer-3",
 		Expiry: time.UnixMicro(4e15 + 1), DeliveryTime: time.UnixMicro(1e15 + 1),
-		Properties: map[string]any{
+		Properties: client.PropertiesOf(map[string]any{
 			"bool": true, "int8": int8(-1), "int16": int16(1), "int32": int32(1), "int64": int64(math.MinInt64),
 			"float32": float32(1.5), "float64": 1.5, "string": "é", "bytes": []byte{0, 255}, "nil": nil,
-		},
+		}),
 	}
 	messages := []client.Message{
 		full,
@@ -57,6 +57,25 @@ func TestHeadersAndPropertiesArriveAsSent(t *testing.T) {
 	})
 }
 
+func TestEveryKindOfBodyIsReadBack(t *testing.T) {
+	type seat struct {
+		Row   int
+		Guest string
+	}
+	values := map[string]any{"row": int32(7), "paid": true}
+	everywhere(t, func(r *rig) {
+		r.send(orders, client.Text("größe"), client.Bytes([]byte{0, 255}), must(client.Map(values)),
+			must(client.Stream(int8(1), "two")), must(client.Object(seat{7, "Zoë"})))
+		r.restart()
+		c := r.consumer(r.session(), orders)
+		got := []any{must(r.receive(c).Text()), r.receive(c).Body, must(r.receive(c).Map()), must(r.receive(c).Stream()), new(seat)}
+		r.ok(r.receive(c).Object(got[4]))
+		if want := []any{"größe", []byte{0, 255}, values, []any{int8(1), "two"}, &seat{7, "Zoë"}}; !reflect.DeepEqual(got, want) {
+			r.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
 func TestBadMessageIsRefusedAndCostsNothingElse(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		s := r.session()
@@ -65,7 +84,7 @@ func TestBadMessageIsRefusedAndCostsNothingElse(t *testing.T) {
 			client.Message
 			want error
 		}{
-			{client.Message{Properties: map[string]any{"when": time.Now()}}, client.ErrInvalidMessage},
+			{client.Message{Properties: client.PropertiesOf(map[string]any{"when": time.Now()})}, client.ErrInvalidMessage},
 			{client.Message{CorrelationID: "\xff"}, client.ErrInvalidMessage},
 			{client.Message{Kind: 99}, client.ErrInvalidMessage},
 			{client.Message{ReplyTo: client.Queue("a*")}, client.ErrInvalidMessage},
@@ -82,7 +101,7 @@ func TestBadMessageIsRefusedAndCostsNothingElse(t *testing.T) {
 func TestBadDestinationIsRefused(t *testing.T) {
 	everywhere(t, func(r *rig) {
 		s := r.session()
-		for _, name := range []string{"", " padded", "a\nb", "a.*", strings.Repeat("x", 256)} {
+		for _, name := range []string{"", " padded", "a\nb", "a*", strings.Repeat("x", 256)} {
 			_, err := s.Producer(r.ctx, client.Queue(name))
 			r.is(err, client.ErrInvalidDestination)
 			_, err = s.Consumer(r.ctx, client.Topic(name))
@@ -129,7 +148,7 @@ func TestKeptMessagesOutliveTheirConsumer(t *testing.T) {
 		p, c := r.producer(conn.Session(), orders), r.consumer(conn.Session(), orders)
 		kept := make([]*client.Message, 3000)
 		for n := range kept {
-			m := &client.Message{Body: body(n), Properties: map[string]any{"n": n, "copy": body(n)}}
+			m := &client.Message{Body: body(n), Properties: client.PropertiesOf(map[string]any{"n": n, "copy": body(n)})}
 			r.ok(p.SendAsync(r.ctx, m))
 			clear(m.Body) // the producer has its own copy
 		}
@@ -138,7 +157,7 @@ func TestKeptMessagesOutliveTheirConsumer(t *testing.T) {
 		}
 		r.ok(conn.Close())
 		for n, m := range kept {
-			if !bytes.Equal(m.Body, body(n)) || m.Properties["n"] != int64(n) || !bytes.Equal(m.Properties["copy"].([]byte), body(n)) {
+			if got := m.Properties.Map(); !bytes.Equal(m.Body, body(n)) || got["n"] != int64(n) || !bytes.Equal(got["copy"].([]byte), body(n)) {
 				r.Fatalf("message %d has changed: %v", n, m)
 			}
 			m.Body = append(m.Body, "must not reach the next"...)

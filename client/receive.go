@@ -81,7 +81,7 @@ func (c *Consumer) pull() *call {
 		if revoke {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.acks.revoked(c.arrived.Load(), c.arrivedBytes)
+			c.acks.revoked(c.arrived.Load())
 			signal(c.ready) // a call that still waits must ask again
 		}
 	})
