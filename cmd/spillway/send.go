@@ -22,7 +22,7 @@ type sendCmd struct {
 }
 
 func (*sendCmd) Help() string {
-	return `A line loses its LF or CRLF, and an empty line is an empty message. After a failure, the count of confirmed messages says where to resume. Put -- before the bodies if one starts with a dash.
+	return `A line loses its LF or CRLF, and an empty line is an empty message. After a failure, the count of confirmed messages says where to resume, unless a full queue has refused some: it may have taken later ones. Put -- before the bodies if one starts with a dash.
 
 Examples:
 
@@ -66,7 +66,11 @@ func (c *sendCmd) Run(ctx context.Context, std *streams) error {
 			err = errors.New("interrupted before the end of the input")
 		}
 		if err == nil {
-			_ = producer.Flush(ctx) // it has no time limit; Close has the verdict
+			// Flush has no time limit, and reports a refusal only once. After an
+			// interrupt, Close has the verdict.
+			if err = producer.Flush(ctx); errors.Is(err, context.Canceled) {
+				err = nil
+			}
 		}
 		if closeErr := producer.Close(); closeErr != nil {
 			err = closeErr // it says how many messages are in doubt
