@@ -112,6 +112,9 @@ func expectSample(t *testing.T, conn *client.Connection) {
 	for i, n := range append(want, 1) {
 		m, sent := got[i], sampleMessage(n)
 		sent.ID, sent.Timestamp, sent.Destination, sent.Redeliveries = m.ID, m.Timestamp, m.Destination, m.Redeliveries
+		if sent.Properties.Equal(m.Properties) {
+			sent.Properties = m.Properties // their order may differ
+		}
 		if !reflect.DeepEqual(m, sent) || m.Timestamp.Year() < 2020 || ids[m.ID] {
 			t.Fatalf("got %+v, want %+v", m, sent)
 		}
