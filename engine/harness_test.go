@@ -100,6 +100,7 @@ type shape struct {
 	count, size   int
 	priority      codec.Priority
 	nonPersistent bool
+	headers       func(id uint64) codec.Message
 }
 
 type sender struct {
@@ -112,10 +113,12 @@ type sender struct {
 	refusal   *codec.Error
 }
 
-func newSender(e *Engine, to codec.Destination) *sender {
+func newSender(e *Engine, to codec.Destination) *sender { return newSenderIn(e, to, nil) }
+
+func newSenderIn(e *Engine, to codec.Destination, tx *Transaction) *sender {
 	s := &sender{bell: newBell()}
 	binary.BigEndian.PutUint64(s.stream[:], rand.Uint64())
-	s.Producer = must(connect(e).NewProducer(to, nil, s.bell.ring))
+	s.Producer = must(connect(e).NewProducer(to, tx, s.bell.ring))
 	s.poll()
 	return s
 }
@@ -131,7 +134,11 @@ func (s *sender) poll() {
 func (s *sender) encode(sh shape) []byte {
 	var data []byte
 	for i := range uint64(max(sh.count, 1)) {
-		data = codec.AppendMessage(data, body(s.nextID+i, sh.size), codec.Headers{})
+		var headers codec.Headers
+		if sh.headers != nil {
+			headers = must(codec.EncodeHeaders(nil, new(sh.headers(s.nextID+i))))
+		}
+		data = codec.AppendMessage(data, body(s.nextID+i, sh.size), headers)
 	}
 	return data
 }
@@ -213,14 +220,19 @@ type received struct {
 
 type receiver struct {
 	*Consumer
-	t     testing.TB
-	bell  bell
-	inbox []received
+	t       testing.TB
+	bell    bell
+	inbox   []received
+	inspect func(id uint64, m *codec.Message) // may be nil
 }
 
 func newReceiver(t testing.TB, e *Engine, from codec.Destination) *receiver {
+	return newReceiverWith(t, e, ConsumerOptions{From: from})
+}
+
+func newReceiverWith(t testing.TB, e *Engine, o ConsumerOptions) *receiver {
 	r := &receiver{t: t, bell: newBell()}
-	r.Consumer = must(connect(e).NewConsumer(ConsumerOptions{From: from}, r.bell.ring))
+	r.Consumer = must(connect(e).NewConsumer(o, r.bell.ring))
 	return r
 }
 
@@ -236,6 +248,9 @@ func (r *receiver) Deliver(d Delivery) {
 		id := binary.BigEndian.Uint64(m.Body)
 		if string(m.Body) != string(body(id, len(m.Body))) {
 			r.t.Errorf("message %d has the wrong body", id)
+		}
+		if r.inspect != nil {
+			r.inspect(id, &m)
 		}
 		r.inbox = append(r.inbox, received{id, d.Tag + i, d.Redeliveries})
 	}

@@ -23,21 +23,15 @@ type seqSet struct{ words extents[uint64] }
 // piece is the same bits in each of a span of words.
 type piece = extent[uint64]
 
-// pieces cuts s at the edges of words.
-func (s span) pieces() iter.Seq[piece] {
-	return func(yield func(piece) bool) {
-		for first := s.first; first < s.end; {
-			word, offset := first/wordSize, first%wordSize
-			p := piece{span{word, s.end / wordSize}, fullWord}
-			if n := min(s.end-first, wordSize-offset); n < wordSize {
-				p = piece{span{word, word + 1}, (1<<n - 1) << offset}
-			}
-			if !yield(p) {
-				return
-			}
-			first = p.end * wordSize
-		}
+// cut returns the first piece of s, which must not be empty, and the rest. A
+// span has three at most.
+func (s span) cut() (first piece, rest span) {
+	word, offset := s.first/wordSize, s.first%wordSize
+	first = piece{span{word, s.end / wordSize}, fullWord}
+	if n := min(s.len(), wordSize-offset); n < wordSize {
+		first = wordOf(word, (1<<n-1)<<offset)
 	}
+	return first, span{first.end * wordSize, s.end}
 }
 
 func setOf(numbers span) (s seqSet) {
@@ -67,11 +61,11 @@ func (s *seqSet) addOne(n uint64) {
 // intersect takes time by the entries of other, and by those of s within them.
 func (s *seqSet) intersect(other *seqSet) (both seqSet) {
 	for _, p := range other.words {
-		for q := range s.pieces(span{p.first * wordSize, p.end * wordSize}) {
+		s.each(span{p.first * wordSize, p.end * wordSize}, func(q piece) {
 			if q.value &= p.value; q.value != 0 {
 				merge(&both.words, q)
 			}
-		}
+		})
 	}
 	return both
 }
@@ -83,15 +77,14 @@ func (s *seqSet) clone() seqSet { return seqSet{slices.Clone(s.words)} }
 // reset empties s, and keeps its memory.
 func (s *seqSet) reset() { s.words = s.words[:0] }
 
-// pieces yields the part of s that lies within a span. s must not change meanwhile.
-func (s *seqSet) pieces(within span) iter.Seq[piece] {
-	return func(yield func(piece) bool) {
-		for edge := range within.pieces() {
-			for i := s.words.search(edge.first); i < len(s.words) && s.words[i].first < edge.end; i++ {
-				p := piece{s.words[i].clip(edge.span), s.words[i].value & edge.value}
-				if p.value != 0 && !yield(p) {
-					return
-				}
+// each visits the part of s that lies within a span. s must not change meanwhile.
+func (s *seqSet) each(within span, visit func(piece)) {
+	for within.first < within.end {
+		var edge piece
+		edge, within = within.cut()
+		for i := s.words.search(edge.first); i < len(s.words) && s.words[i].first < edge.end; i++ {
+			if p := (piece{s.words[i].clip(edge.span), s.words[i].value & edge.value}); p.value != 0 {
+				visit(p)
 			}
 		}
 	}
@@ -99,9 +92,7 @@ func (s *seqSet) pieces(within span) iter.Seq[piece] {
 
 // count returns how many numbers of a span are in s.
 func (s *seqSet) count(within span) (n int64) {
-	for p := range s.pieces(within) {
-		n += int64(p.len()) * int64(bits.OnesCount64(p.value))
-	}
+	s.each(within, func(p piece) { n += int64(p.len()) * int64(bits.OnesCount64(p.value)) })
 	return n
 }
 
@@ -166,30 +157,27 @@ func (s *seqSet) runs(within span) iter.Seq[span] {
 	}
 }
 
-func (s *seqSet) add(numbers span) {
-	for p := range numbers.pieces() {
-		s.update(p, p.value)
-	}
-}
+func (s *seqSet) add(numbers span)    { s.fill(numbers, fullWord) }
+func (s *seqSet) remove(numbers span) { s.fill(numbers, 0) }
 
-func (s *seqSet) remove(numbers span) {
-	for p := range numbers.pieces() {
-		s.update(p, 0)
+func (s *seqSet) fill(numbers span, with uint64) {
+	for numbers.first < numbers.end {
+		var p piece
+		p, numbers = numbers.cut()
+		s.update(p, p.value&with)
 	}
 }
 
 // addAll adds what other has within a span, and returns how much was new.
 func (s *seqSet) addAll(other *seqSet, within span) (added int64) {
-	for p := range other.pieces(within) {
-		added += s.update(p, p.value)
-	}
+	other.each(within, func(p piece) { added += s.update(p, p.value) })
 	return added
 }
 
 // removeAll removes what other has within a span, and returns how much s had.
 func (s *seqSet) removeAll(other *seqSet, within span) (removed int64) {
-	for p := range other.pieces(within) {
-		removed += s.update(p, 0)
+	if !s.empty() {
+		other.each(within, func(p piece) { removed += s.update(p, 0) })
 	}
 	return removed
 }

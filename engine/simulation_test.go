@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -31,75 +30,76 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-var simulatedDestinations = []codec.Destination{queue("a"), queue("b"), topic("t")}
+var simulatedDestinations = []codec.Destination{queue("a"), queue("b"), topic("t.x")}
 
-// fate is what the model knows of one message.
-type fate struct {
-	to        codec.Destination
-	lane      [3]int // messages of one lane are first delivered in order
-	durable   bool
-	confirmed bool
-	delivered bool
-	seen      bool // by an application, so a repeat must be marked
-	held      bool
-	mayBeGone bool // an ack is on its way, or was when a process died
-	gone      bool
+// A reader is a queue or a durable subscription, by name.
+var readers = map[string]ConsumerOptions{
+	"a":    {From: queue("a")},
+	"b":    {From: queue("b")},
+	"all":  {From: topic("t.x"), Subscription: "all", Durable: true, Shared: true},
+	"even": {From: topic("t.>"), Subscription: "even", Durable: true, Shared: true, Selector: "even"},
+	"DLQ":  {From: queue("DLQ")},
 }
 
-type simSender struct {
-	*sender
-	to          codec.Destination
-	number      int
-	unconfirmed []*fate
-}
-
-type simReceiver struct {
-	*receiver
-	from     codec.Destination
-	unacked  []received
-	expected map[uint64]bool // of a topic: what was published since it subscribed
-	lastIn   map[[3]int]uint64
-}
+var readerNames = []string{"a", "b", "all", "even", "DLQ"}
 
 type simulation struct {
-	t      *testing.T
-	rng    *rand.Rand
-	fs     *disktest.FS
-	cfg    Config
-	fates  []*fate // by id
-	lastIn map[[3]int]uint64
-	opened int
+	t     *testing.T
+	rng   *rand.Rand
+	plain bool // whether messages and consumers keep to the ring
+	fs    *disktest.FS
+	cfg   Config
+	model
+	opened  int
+	resends []*simSender // whose process ended before their confirms came
 
 	// Of the running process.
 	engine    *Engine
 	faults    *faults
 	senders   []*simSender
 	receivers []*simReceiver
+	tx        *simTransaction
 	settling  []*fate
-	synced    chan []*fate
+	news      chan func()
 }
 
 func simulate(t *testing.T, seed uint64) {
 	rng := rand.New(rand.NewPCG(seed, 1))
-	s := &simulation{t: t, rng: rng, fs: disktest.New(), lastIn: map[[3]int]uint64{}}
-	s.cfg = Config{MemoryLimit: 192 << 10 << rng.IntN(3), fileSize: 8 << 10 << rng.IntN(3), HoldTimeout: time.Second}
+	s := &simulation{t: t, rng: rng, plain: rng.IntN(3) == 0, fs: disktest.New(), model: model{lastIn: map[order]uint64{}}}
+	s.cfg = Config{
+		MemoryLimit: 256 << 10 << rng.IntN(3), fileSize: 8 << 10 << rng.IntN(3), HoldTimeout: time.Second,
+		Policies: []Policy{{Destination: queue(">"), MaxDeliveries: 3}, {Destination: topic(">"), MaxDeliveries: 3}},
+	}
+	s.openHealthy()
+	for _, name := range readerNames {
+		newReceiverWith(t, s.engine, readers[name]).Close(0)
+	}
+	stop(t, s.engine)
 	for range 5 {
 		s.process()
 	}
 	s.fs = s.fs.Crash(rng)
 	s.fs.SetCapacity(disktest.Unlimited)
-	s.faults = &faults{}
-	if err := s.open(); err != nil {
-		t.Fatal(err)
-	}
+	s.openHealthy()
 	s.drain()
 	stop(t, s.engine)
 }
 
+func (s *simulation) openHealthy() {
+	s.faults = &faults{}
+	if err := s.open(); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
 func (s *simulation) open() (err error) {
-	s.cfg.FS, s.settling, s.synced = s.fs, nil, make(chan []*fate, 1000)
-	s.engine, err = open(s.cfg)
-	return err
+	s.cfg.FS, s.settling, s.news = s.fs, nil, make(chan func(), 1000)
+	if s.engine, err = open(s.cfg); err != nil {
+		return err
+	}
+	s.resolveDoubts(s.engine)
+	s.tx = newSimTransaction(s.engine, s.rng)
+	return nil
 }
 
 func (s *simulation) process() {
@@ -114,13 +114,14 @@ func (s *simulation) process() {
 	if n := fs.OpenFiles(); n != 0 {
 		s.t.Fatalf("%d files are left open", n)
 	}
-	for _, f := range s.fates {
+	for f := range s.all() {
 		f.held, f.gone = false, f.gone || !f.durable
 	}
 }
 
 func (s *simulation) work() {
-	for range s.rng.IntN(120) {
+	s.resend()
+	for range s.rng.IntN(150) {
 		s.act()
 		if s.rng.IntN(3) == 0 {
 			time.Sleep(time.Duration(s.rng.Int64N(int64(simulatedOp << s.rng.IntN(8)))))
@@ -138,18 +139,16 @@ func (s *simulation) work() {
 	s.catchUp()
 	s.closeLinks()
 	if err := s.engine.Close(); err == nil {
-		s.finish(s.settling)
+		finish(s.settling)
 	} else if !s.faults.explain(err) {
 		s.t.Fatal(err)
 	}
 }
 
 func (s *simulation) act() {
-	anyDestination := pick(s.rng, simulatedDestinations)
-	switch n := s.rng.IntN(100); {
+	switch n := s.rng.IntN(120); {
 	case n < 4 && len(s.senders) < 4 || len(s.senders) == 0:
-		s.opened++
-		s.senders = append(s.senders, &simSender{sender: newSender(s.engine, anyDestination), to: anyDestination, number: s.opened})
+		s.openSender(pick(s.rng, simulatedDestinations), s.rng.IntN(3) == 0)
 	case n < 50:
 		s.send(pick(s.rng, s.senders))
 	case n < 51:
@@ -159,62 +158,42 @@ func (s *simulation) act() {
 	case n < 53:
 		s.fs.SetCapacity(s.fs.Used() + s.rng.Int64N(20*s.cfg.fileSize))
 	case n < 55:
-		s.purge(pick(s.rng, simulatedDestinations[:2]))
+		s.purge(pick(s.rng, readerNames[:2]))
 	case n < 56:
-		s.delete(pick(s.rng, simulatedDestinations[:2]))
+		s.delete(pick(s.rng, readerNames[:2]))
 	case n < 60:
 		s.fs.SetCapacity(disktest.Unlimited)
 	case n < 64:
 		s.sync()
-	case n < 69 && len(s.receivers) < 4 || len(s.receivers) == 0:
-		s.subscribe(anyDestination)
+	case n < 70:
+		s.commit()
 	case n < 72:
-		r := pick(s.rng, s.receivers)
-		s.leave(r, s.rng.Uint64N(r.nextTag+2))
-	case n < 84:
-		r := pick(s.rng, s.receivers)
-		s.deliver(r, r.grant(1<<s.rng.IntN(7)))
+		s.rollback()
+	case n < 74:
+		s.churn()
+	case n < 81 && len(s.receivers) < 5 || len(s.receivers) == 0:
+		s.openAnyReceiver()
 	default:
-		r := pick(s.rng, s.receivers)
-		i := s.rng.IntN(len(r.unacked)+1) * s.rng.IntN(2)
-		s.ack(r, i, i+s.rng.IntN(len(r.unacked)-i+1))
+		s.actOn(pick(s.rng, s.receivers))
+	}
+}
+
+func (s *simulation) actOn(r *simReceiver) {
+	i := s.rng.IntN(len(r.unacked)+1) * s.rng.IntN(2)
+	j := i + s.rng.IntN(len(r.unacked)-i+1)
+	switch n := s.rng.IntN(40); {
+	case n < 3:
+		s.leave(r, s.rng.Uint64N(r.nextTag+2))
+	case n < 18:
+		s.deliver(r, r.grant(1<<s.rng.IntN(7)))
+	case n < 24 && !s.plain && r.reader != "" && r.reader != "DLQ":
+		s.reject(r, i, j)
+	default:
+		s.ack(r, i, j)
 	}
 }
 
 func pick[T any](rng *rand.Rand, list []T) T { return list[rng.IntN(len(list))] }
-
-func (s *simulation) send(p *simSender) {
-	sh := shape{
-		count: 1 + s.rng.IntN(1<<s.rng.IntN(4)), size: s.rng.IntN(8 << s.rng.IntN(11)),
-		priority: codec.PriorityOf(4 + s.rng.IntN(7)/6), nonPersistent: s.rng.IntN(5) == 0,
-	}
-	p.nextID = uint64(len(s.fates))
-	data := p.encode(sh)
-	if !p.ask(data) {
-		return
-	}
-	for range sh.count {
-		f := &fate{to: p.to, lane: [3]int{p.number, sh.priority.Level()}, durable: !sh.nonPersistent && p.to.Kind == codec.Queue}
-		if f.durable {
-			f.lane[2] = 1
-		}
-		for _, r := range s.receivers {
-			if r.from == p.to && r.expected != nil {
-				r.expected[uint64(len(s.fates))] = true
-			}
-		}
-		s.fates, p.unconfirmed = append(s.fates, f), append(p.unconfirmed, f)
-	}
-	p.publish(sh, data)
-}
-
-func (s *simulation) subscribe(from codec.Destination) {
-	r := &simReceiver{receiver: newReceiver(s.t, s.engine, from), from: from, lastIn: s.lastIn}
-	if from.Kind == codec.Topic {
-		r.expected, r.lastIn = map[uint64]bool{}, map[[3]int]uint64{}
-	}
-	s.receivers = append(s.receivers, r)
-}
 
 // catchUp does what an adapter would for each wake.
 func (s *simulation) catchUp() {
@@ -222,71 +201,46 @@ func (s *simulation) catchUp() {
 		if p.bell.rung() {
 			p.poll()
 		}
-		for ; uint64(len(p.unconfirmed)) > p.sent-p.confirmed; p.unconfirmed = p.unconfirmed[1:] {
-			p.unconfirmed[0].confirmed = true
-		}
+		p.noteConfirms()
 	}
 	for _, r := range slices.Clone(s.receivers) {
 		if r.bell.rung() {
 			s.deliver(r, r.Dispatch(r))
 		}
 	}
-	for len(s.synced) > 0 {
-		s.finish(<-s.synced)
+	for len(s.news) > 0 {
+		(<-s.news)()
 	}
 }
 
-func (s *simulation) deliver(r *simReceiver, err error) {
-	for _, m := range r.inbox {
-		f := s.fates[m.id]
-		first := r.expected != nil || !f.delivered && !f.mayBeGone // a crash may have undone its purge
-		switch {
-		case f.to != r.from, r.expected != nil && !r.expected[m.id]:
-			s.t.Fatalf("message %d for %v was not for this consumer of %v", m.id, f.to, r.from)
-		case first && m.id < r.lastIn[f.lane]:
-			s.t.Fatalf("message %d came after %d", m.id, r.lastIn[f.lane])
-		case r.expected != nil:
-			delete(r.expected, m.id)
-		case f.gone, f.held:
-			s.t.Fatalf("message %d came again: %+v", m.id, *f)
-		case f.seen && m.redeliveries == 0:
-			s.t.Fatalf("message %d came again unmarked", m.id)
-		default:
-			f.delivered, f.held, f.mayBeGone = true, true, false
-			f.confirmed = true // what a consumer has been shown is as safe as what was confirmed
+func (s *simulation) sync() {
+	settling, news := slices.Clone(s.settling), s.news
+	s.engine.Sync(func(err error) {
+		if err == nil {
+			news <- func() { finish(settling) }
 		}
-		if first {
-			r.lastIn[f.lane] = m.id
-		}
-	}
-	r.unacked, r.inbox = append(r.unacked, r.inbox...), nil
-	if err != nil {
-		if !s.faults.any() && codec.AsError(err).Code != codec.CodeSlowConsumer {
-			s.t.Fatal(err)
-		}
-		s.leave(r, math.MaxUint64)
-	}
+	})
 }
 
-func (s *simulation) ack(r *simReceiver, i, j int) {
-	for _, m := range r.unacked[i:j] {
-		if f := s.fates[m.id]; r.expected == nil {
-			f.seen, f.mayBeGone = true, true
-			s.settling = append(s.settling, f)
-		}
-	}
-	r.ack(r.unacked[i:j]...)
-	r.unacked = slices.Delete(r.unacked, i, j)
-}
-
-// purge drops what the engine has committed, which is at least what it has confirmed.
-func (s *simulation) purge(name codec.Destination) {
-	if _, err := connect(s.engine).Purge(name); err != nil {
+// churn makes, replaces and removes a subscription that the model leaves alone.
+// It must disturb nothing else.
+func (s *simulation) churn() {
+	if s.rng.IntN(3) == 0 {
+		_ = connect(s.engine).Unsubscribe("churn")
 		return
 	}
-	for _, f := range s.fates {
-		if f.to == name && !f.held && !f.gone {
-			if f.confirmed && !f.mayBeGone {
+	o := ConsumerOptions{From: topic(pick(s.rng, []string{"t.x", "t.*", "t.>"})), Subscription: "churn", Durable: true}
+	newReceiverWith(s.t, s.engine, o).Close(0)
+}
+
+func (s *simulation) purge(name string) {
+	if _, err := connect(s.engine).Purge(queue(name)); err != nil {
+		return
+	}
+	for f := range s.all() {
+		if f.reader == name && !f.held && !f.gone {
+			// It drops what is committed, which is at least what is confirmed.
+			if f.confirmed && !f.mayBeGone && !f.mayBeDead {
 				s.settling = append(s.settling, f)
 			}
 			f.mayBeGone = true
@@ -294,52 +248,34 @@ func (s *simulation) purge(name codec.Destination) {
 	}
 }
 
-func (s *simulation) delete(name codec.Destination) {
+func (s *simulation) delete(name string) {
 	if s.rng.IntN(2) == 0 {
 		s.closeLinks()
 	}
-	if connect(s.engine).Delete(name) != nil {
+	if connect(s.engine).Delete(queue(name)) != nil {
 		return
 	}
-	for _, f := range s.fates {
-		if f.to == name && !f.gone {
-			f.mayBeGone = true
-			s.settling = append(s.settling, f)
+	s.resends = nil
+	for f := range s.all() {
+		if f.reader == name && !f.gone {
+			if f.mayBeGone = true; !f.mayBeDead {
+				s.settling = append(s.settling, f)
+			}
 		}
 	}
-}
-
-func (s *simulation) sync() {
-	settling, synced := slices.Clone(s.settling), s.synced
-	s.engine.Sync(func(err error) {
-		if err == nil {
-			synced <- settling
-		}
-	})
-}
-
-func (s *simulation) finish(settled []*fate) {
-	for _, f := range settled {
-		f.gone = true
-	}
-}
-
-func (s *simulation) leave(r *simReceiver, seen uint64) {
-	for _, m := range r.unacked {
-		f := s.fates[m.id]
-		f.held, f.seen = false, f.seen || m.tag < seen
-	}
-	r.Close(seen)
-	s.receivers = slices.DeleteFunc(s.receivers, func(other *simReceiver) bool { return other == r })
 }
 
 func (s *simulation) closeLinks() {
+	s.rollback()
 	for _, p := range s.senders {
-		p.Close()
+		p.Abandon()
+		if p.tx == nil && len(p.unconfirmed) > 0 {
+			s.resends = append(s.resends, p)
+		}
 	}
 	s.senders = nil
 	for len(s.receivers) > 0 {
-		s.leave(s.receivers[0], math.MaxUint64)
+		s.leave(s.receivers[0], everything.end)
 	}
 }
 
@@ -348,31 +284,33 @@ func (s *simulation) closeLinks() {
 func (s *simulation) drain() {
 	time.Sleep(5 * time.Second)
 	s.catchUp()
-	s.subscribe(queue("a"))
-	s.subscribe(queue("b"))
+	s.rollback()
+	_ = connect(s.engine).Unsubscribe("churn")
+	for _, r := range slices.Clone(s.receivers) {
+		if r.reader != "" && r.transacted {
+			s.leave(r, everything.end)
+		}
+	}
+	for _, name := range readerNames {
+		s.openReceiver(name, readers[name])
+	}
 	for _, r := range slices.Clone(s.receivers) {
 		s.deliver(r, r.grant(1<<30))
 	}
-	owed := func() (ids []int) {
-		for id, f := range s.fates {
-			if f.to.Kind == codec.Queue && f.confirmed && !f.gone && !f.mayBeGone {
-				ids = append(ids, id)
-			}
+	left := func() (backlog int64) {
+		for d := range s.engine.destinations() {
+			backlog += d.info().Backlog
 		}
-		for _, r := range s.receivers {
-			for id := range r.expected {
-				ids = append(ids, int(id))
-			}
-		}
-		return ids
+		return backlog
 	}
-	for round := 0; len(owed()) > 0 || backlog(s.engine, queue("a"))+backlog(s.engine, queue("b")) > 0; round++ {
+	for round := 0; len(s.owed()) > 0 || left() > 0; round++ {
 		if round == 2000 {
-			s.t.Fatalf("messages %v never came; the backlogs are %d and %d", owed(), backlog(s.engine, queue("a")), backlog(s.engine, queue("b")))
+			all, _ := s.engine.Destinations(0, 100)
+			s.t.Fatalf("%+v never came; the broker has %+v", s.owed(), all)
 		}
 		time.Sleep(50 * time.Millisecond)
 		s.catchUp()
-		for _, r := range s.receivers {
+		for _, r := range slices.Clone(s.receivers) {
 			s.ack(r, 0, len(r.unacked))
 		}
 	}

@@ -37,7 +37,11 @@ type streams struct {
 	idle   list.List // of *stream, oldest first
 }
 
+// open shares no mark under an id of zeros, which cannot be anyone's own.
 func (t *streams) open(id codec.StreamID) *stream {
+	if id == (codec.StreamID{}) {
+		return new(stream)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.byID[id]
@@ -58,7 +62,7 @@ func (t *streams) close(s *stream, forGood bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch s.users--; {
-	case s.users > 0:
+	case s.users != 0:
 	case forGood:
 		t.forget(s)
 	default:

@@ -80,7 +80,7 @@ func checkFrame(t *testing.T, f codec.Frame) (last bool) {
 	case codec.FrameDeliver:
 		var d codec.Delivery
 		wire.Must(t, codec.ParseDelivery(f.Payload, &d))
-		_, err = codec.SkipMessages(d.Messages, d.Count, maxBodySize)
+		_, err = new(codec.Summary).Scan(d.Messages, d.Count, maxBodySize)
 	case codec.FrameReply:
 		var reply codec.Reply
 		err = codec.ParseControl(f, &reply)

@@ -20,7 +20,10 @@ func Frame(t codec.FrameType, payload string) []byte {
 func Hello() []byte { return codec.AppendControl(nil, &codec.Hello{Version: codec.Version}) }
 
 // Request returns a request frame.
-func Request(req codec.Request) []byte { return codec.AppendControl(nil, &req) }
+func Request(req codec.Request) []byte {
+	req.ID = max(req.ID, 1) // or it would get no reply
+	return codec.AppendControl(nil, &req)
+}
 
 // Counts returns a want, credit or ack frame.
 func Counts(t codec.FrameType, link, a, b uint64) []byte {
