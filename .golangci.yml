@@ -52,7 +52,10 @@ linters:
         client:
           files: ["**/client/**", "!$test"]
           list-mode: lax
-          allow: [github.com/spillway-mq/spillway/codec]
+          allow:
+            - github.com/spillway-mq/spillway/client
+            - github.com/spillway-mq/spillway/codec
+            - github.com/spillway-mq/spillway/internal
           deny:
             - pkg: github.com/spillway-mq/spillway
               desc: a program that only connects must not link the broker
@@ -61,6 +64,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/spillway-mq/spillway/client
+            - github.com/spillway-mq/spillway/internal
             - github.com/spillway-mq/spillway/loadgen
             - github.com/spillway-mq/spillway/results
           deny:

@@ -288,7 +288,7 @@ func (c *Consumer) close(seen uint64, why setback) {
 	for _, f := range c.feeds {
 		feeds[f.sub] = f
 	}
-	returns := c.takeAll(min(seen, c.nextTag))
+	returns := c.takeAll(seen)
 	blameless := c.err.Load() != nil || e.interrupted.Load()
 	for s, f := range feeds {
 		d := s.dest

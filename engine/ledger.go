@@ -17,6 +17,7 @@ type ledger struct {
 	unacked      extents[unackedRun]
 	settling     extents[unackedRun] // acknowledged in its open transaction
 	settledBelow atomic.Uint64       // it holds no earlier tag
+	seenBelow    uint64              // it has acknowledged a tag this high, if only in a transaction
 	chargedRuns  int                 // how many runs the budget knows of
 	scratch      seqSet
 	closed       bool
@@ -132,6 +133,7 @@ func (c *Consumer) Ack(first, count uint64) error {
 		return nil
 	}
 	c.tx.enlist(c)
+	c.seenBelow = max(c.seenBelow, first+count)
 	c.unacked.remove(span{first, first + count}, func(tags span, u unackedRun) {
 		merge(&c.settling, extent[unackedRun]{tags, u})
 	})
@@ -139,7 +141,9 @@ func (c *Consumer) Ack(first, count uint64) error {
 }
 
 // Reject ends deliveries without success, whatever the consumer's transaction does.
-func (c *Consumer) Reject(first, count uint64, outcome codec.Outcome, reason string) error {
+// Unless it returns an error, it calls done, if that is not nil, once the
+// outcome is final.
+func (c *Consumer) Reject(first, count uint64, outcome codec.Outcome, reason string, done func(error)) error {
 	if err := c.checkTags(first, count); err != nil {
 		return err
 	}
@@ -164,7 +168,14 @@ func (c *Consumer) Reject(first, count uint64, outcome codec.Outcome, reason str
 	default:
 		return codec.Errorf(codec.CodeProtocol, "unknown outcome %.40q", outcome)
 	}
-	c.takeLocked(span{first, first + count}, end)
+	var last *destination
+	c.takeLocked(span{first, first + count}, func(from *cursor, messages *seqSet) {
+		end(from, messages)
+		last = from.lane.dest
+	})
+	if done != nil && (last == nil || !last.afterMoves(done)) {
+		c.engine.Sync(done)
+	}
 	return nil
 }
 
@@ -176,6 +187,7 @@ type returned struct {
 
 // takeAll empties the unacknowledged list.
 func (c *Consumer) takeAll(seen uint64) map[*cursor]*returned {
+	seen = min(max(seen, c.seenBelow), c.nextTag)
 	all := map[*cursor]*returned{}
 	of := func(from *cursor) *returned {
 		if all[from] == nil {
@@ -218,7 +230,7 @@ func (c *Consumer) Recover(seen uint64) {
 }
 
 func (c *Consumer) giveAllBack(seen uint64, why setback) {
-	all := c.takeAll(min(seen, c.nextTag))
+	all := c.takeAll(seen)
 	for from := range all {
 		s := from.sub
 		s.dest.lock()

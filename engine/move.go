@@ -23,6 +23,7 @@ type move struct {
 	reason   string
 	expired  bool
 	requeue  *requeue
+	waiting  []func(error) // until it is final
 }
 
 // requeue is one call to [Engine.Requeue]. The reaper owns it.
@@ -67,6 +68,17 @@ func (d *destination) addMove(m move, messages *seqSet) {
 	}
 	d.moves[n-1].messages.addAll(messages, everything)
 	d.engine.reaper.add(d)
+}
+
+// afterMoves reports whether d has moves, and if so calls done once they are final.
+func (d *destination) afterMoves(done func(error)) bool {
+	d.lock()
+	defer d.unlock()
+	n := len(d.moves)
+	if n > 0 {
+		d.moves[n-1].waiting = append(d.moves[n-1].waiting, done)
+	}
+	return n > 0
 }
 
 // Requeue sends the dead letters that wait in a queue, and that match a
@@ -145,11 +157,6 @@ func (r *reaper) movePart(m *move, seq uint64) bool {
 	part.addAll(&m.messages, span{seq, end})
 	m.messages.remove(span{seq, end})
 	part = c.owed.intersect(&part)
-	finished := m.messages.empty()
-	if finished {
-		d.moves[0] = nil
-		d.moves = d.moves[1:]
-	}
 	d.unlock()
 
 	w := &mover{engine: r.engine, move: m}
@@ -172,17 +179,31 @@ func (r *reaper) movePart(m *move, seq uint64) bool {
 	}
 	if job := m.requeue; job != nil {
 		job.count, job.err = job.count+w.moved.count(everything), errors.Join(job.err, err)
-		if finished {
-			r.finish(job)
-		}
 	}
+	r.finishIfDone(m)
 	r.keepUpWithJournal(w.bytes)
 	return true
 }
 
-func (r *reaper) finish(job *requeue) {
-	if job.moves--; job.moves == 0 {
-		r.engine.Sync(func(err error) { job.done(job.count, errors.Join(job.err, err)) })
+func (r *reaper) finishIfDone(m *move) {
+	d := m.cursor.lane.dest
+	d.lock()
+	done := m.messages.empty()
+	if done {
+		d.moves[0] = nil
+		d.moves = d.moves[1:]
+	}
+	d.unlock()
+	if !done {
+		return
+	}
+	for _, waiter := range m.waiting {
+		r.engine.Sync(waiter)
+	}
+	if job := m.requeue; job != nil {
+		if job.moves--; job.moves == 0 {
+			r.engine.Sync(func(err error) { job.done(job.count, errors.Join(job.err, err)) })
+		}
 	}
 }
 

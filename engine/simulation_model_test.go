@@ -25,7 +25,6 @@ type fate struct {
 	unordered bool
 	durable   bool
 	hidden    *simCommit // until that is known to have happened
-	ackedIn   *simCommit
 
 	confirmed bool
 	delivered bool
@@ -133,7 +132,7 @@ func (s *simulation) rollback() {
 	for r, acked := range s.tx.acked {
 		for _, m := range acked {
 			f := r.byTag[m.tag]
-			f.ackedIn, f.held, f.mayBeDead = nil, !r.closed, f.mayBeDead || r.closed
+			f.held, f.mayBeDead = !r.closed, f.mayBeDead || r.closed
 		}
 		r.unacked = append(r.unacked, acked...)
 		slices.SortFunc(r.unacked, func(a, b received) int { return int(a.tag) - int(b.tag) })
@@ -347,7 +346,7 @@ func (s *simulation) ack(r *simReceiver, i, j int) {
 	for _, m := range r.unacked[i:j] {
 		f := r.byTag[m.tag]
 		if f.seen = true; r.transacted {
-			f.ackedIn, s.tx.acks, s.tx.acked[r] = s.tx.simCommit, append(s.tx.acks, f), append(s.tx.acked[r], m)
+			s.tx.acks, s.tx.acked[r] = append(s.tx.acks, f), append(s.tx.acked[r], m)
 		} else {
 			f.mayBeGone, s.settling = true, append(s.settling, f)
 		}
@@ -365,7 +364,7 @@ func (s *simulation) reject(r *simReceiver, i, j int) {
 	for _, m := range r.unacked[i:j] {
 		f := r.byTag[m.tag]
 		f.held, f.seen, f.mayBeDead = false, true, true
-		must(0, r.Reject(m.tag, 1, pick(s.rng, []codec.Outcome{codec.OutcomeRetry, codec.OutcomeDead}), ""))
+		must(0, r.Reject(m.tag, 1, pick(s.rng, []codec.Outcome{codec.OutcomeRetry, codec.OutcomeDead}), "", nil))
 	}
 	r.unacked = slices.Delete(r.unacked, i, j)
 	s.deliver(r, r.Dispatch(r))
@@ -374,7 +373,7 @@ func (s *simulation) reject(r *simReceiver, i, j int) {
 func (s *simulation) leave(r *simReceiver, seen uint64) {
 	for _, m := range r.unacked {
 		f := r.byTag[m.tag]
-		f.held, f.seen, f.mayBeDead = false, f.seen || m.tag < seen, f.mayBeDead || m.tag < seen
+		f.held, f.seen, f.mayBeDead = false, f.seen || m.tag < seen, f.mayBeDead || m.tag < max(seen, r.seenBelow)
 	}
 	if r.unacked = nil; seen == everything.end {
 		r.Abandon()

@@ -99,8 +99,10 @@ func (t *Transaction) finish() {
 	e.naming.RLock()
 	defer e.naming.RUnlock()
 	for from, o := range acks {
+		// What has been deleted needs no ack, but the commit waits until that is final.
+		durable = durable || from.durable
 		if d := from.lane.dest; !from.sub.retired {
-			list, durable = append(list, o), durable || from.durable
+			list = append(list, o)
 			d.lock()
 			d.counts.Acked += o.messages.count(everything)
 			d.unlock()

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/spillway-mq/spillway/internal/yamlfile" //nolint:depguard // it links no part of the broker
+	"github.com/spillway-mq/spillway/internal/yamlfile"
 )
 
 //go:embed scenarios/*.yaml

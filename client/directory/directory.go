@@ -18,8 +18,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/spillway-mq/spillway/client"            //nolint:depguard // it links no part of the broker
-	"github.com/spillway-mq/spillway/internal/yamlfile" //nolint:depguard // nor does this
+	"github.com/spillway-mq/spillway/client"
+	"github.com/spillway-mq/spillway/internal/yamlfile"
 )
 
 // ErrUnknownName means that the file has no entry of that name.

@@ -37,7 +37,7 @@ var badFrames = []badInput{
 	{"broker's frame", wire.Counts(codec.FrameConfirm, 1, 0, 0), codec.CodeProtocol, "unexpected confirm"},
 	{"huge request", wire.Header(codec.FrameRequest, codec.MaxRequestSize+1), codec.CodeProtocol, "over the limit of 73728"},
 	{"request that is no map", wire.Frame(codec.FrameRequest, "\x90"), codec.CodeProtocol, "not a map"},
-	{"deep request", wire.Frame(codec.FrameRequest, strings.Repeat("\x91", 100)+"\x00"), codec.CodeProtocol, "nest more than 16"},
+	{"deep request", wire.Frame(codec.FrameRequest, "\x81\xa1x"+strings.Repeat("\x91", 100)+"\x00"), codec.CodeProtocol, "nest more than 16"},
 	{"length past the frame", wire.Frame(codec.FrameRequest, "\x81\xa2op\xdb\xff\xff\xff\xff"), codec.CodeProtocol, "bad request frame"},
 	{"field of the wrong type", wire.Frame(codec.FrameRequest, "\x81\xa2id\xa1x"), codec.CodeProtocol, "bad request frame"},
 
@@ -54,7 +54,7 @@ var badFrames = []badInput{
 	{"huge publish", wire.Header(codec.FramePublish, 1<<31-1), codec.CodeProtocol, "beyond the connection's credit"},
 	{"publish on no link", wire.Batch(9, 0, 1, wire.Messages("x")), codec.CodeProtocol, "names link 9"},
 	{"publish on a consumer", wire.Batch(2, 0, 1, wire.Messages("x")), codec.CodeProtocol, "names link 2"},
-	{"gap in the sequence", append(wire.Batch(1, 0, 1, wire.Messages("x")), wire.Batch(1, 5, 1, wire.Messages("x"))...), codec.CodeProtocol, "the next is 1"},
+	{"resume with no refusal", wire.Counts(codec.FrameResume, 1, 5, 0), codec.CodeProtocol, "no refusal"},
 	{"empty batch", wire.Batch(1, 0, 0, nil), codec.CodeProtocol, "1 to 65536 messages"},
 	{"too few messages", wire.Batch(1, 0, 2, wire.Messages("x")), codec.CodeInvalidMessage, "bad message"},
 	{"too many messages", wire.Batch(1, 0, 1, wire.Messages("x", "y")), codec.CodeInvalidMessage, "follow the last"},
@@ -188,4 +188,11 @@ func TestCreditForALargeMessageThatNeverComesIsTakenBack(t *testing.T) {
 	c.Send(wire.Counts(codec.FrameWant, 1, 32<<20, 0))
 	c.Expect(codec.FrameConfirm)
 	c.ExpectEnd(codec.CodeTimeout, "does not use them")
+}
+
+func TestAGapInTheSequenceEndsTheConnection(t *testing.T) {
+	c := wire.Start(t, wire.Options{}).Connect()
+	c.Produce(1, "q").Publish("x")
+	c.Send(wire.Batch(1, 5, 1, wire.Messages("x")))
+	c.ExpectEnd(codec.CodeProtocol, "the next is 1")
 }

@@ -134,7 +134,14 @@ func (s *session) steerConsumer(req *codec.Request, reply *codec.Reply) (timing,
 	l.touch()
 	switch req.Op {
 	case codec.OpReject:
-		return afterSync, l.consumer.Reject(req.Tag, req.Count, req.Outcome, req.Reason)
+		if req.ID == 0 {
+			return atOnce, l.consumer.Reject(req.Tag, req.Count, req.Outcome, req.Reason, nil)
+		}
+		done := s.replyLater(reply)
+		if err := l.consumer.Reject(req.Tag, req.Count, req.Outcome, req.Reason, done); err != nil {
+			done(err)
+		}
+		return byItself, nil
 	case codec.OpRecover:
 		l.consumer.Recover(req.Seen)
 		reply.Next = l.consumer.NextTag()
