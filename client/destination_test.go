@@ -227,7 +227,6 @@ func TestPurgeDeleteAndRequeue(t *testing.T) {
 		for range 4 {
 			r.ok(c.DeadLetter(r.ctx, r.receive(c), "bad"))
 		}
-		r.eventually("they have moved", func() bool { return len(r.browse(deadLetters)) == 4 })
 		r.is(conn.Delete(r.ctx, orders), client.ErrInUse)
 		r.ok(c.Close())
 		if requeued, purged := must(conn.Requeue(r.ctx, deadLetters, "n > 0 AND n < 3")), must(conn.Purge(r.ctx, deadLetters)); requeued != 2 || purged != 2 {

@@ -31,28 +31,31 @@ func (c *Consumer) Ack(ctx context.Context, m *Message) error {
 	if err := c.owner.allows(ctx, "Ack", c.owner.mode == individualAck); err != nil {
 		return err
 	}
-	return c.end(ctx, m, "the acknowledgement", c.acks.ackOne)
+	return c.end(ctx, m, "the acknowledgement", func(tag uint64) *codec.Request {
+		c.acks.ackOne(tag)
+		return &codec.Request{Op: codec.OpSync}
+	})
 }
 
 // Reject gives back a message that is not yet acknowledged, as failed. It comes
 // again after its queue's back-off, or goes to the dead-letter queue with this
 // reason once it has failed too often. No transaction undoes that.
 func (c *Consumer) Reject(ctx context.Context, m *Message, reason string) error {
-	return c.end(ctx, m, "the rejection", func(tag uint64) { c.reject(tag, codec.OutcomeRetry, reason) })
+	return c.end(ctx, m, "the rejection", func(tag uint64) *codec.Request { return c.rejection(tag, codec.OutcomeRetry, reason) })
 }
 
 // DeadLetter is [Consumer.Reject] with no further attempt.
 func (c *Consumer) DeadLetter(ctx context.Context, m *Message, reason string) error {
-	return c.end(ctx, m, "the rejection", func(tag uint64) { c.reject(tag, codec.OutcomeDead, reason) })
+	return c.end(ctx, m, "the rejection", func(tag uint64) *codec.Request { return c.rejection(tag, codec.OutcomeDead, reason) })
 }
 
-// end settles m by calling send with its tag, and waits until that is final.
-func (c *Consumer) end(ctx context.Context, m *Message, what string, send func(tag uint64)) error {
+// end settles m with the request for its tag, and waits until that is final.
+func (c *Consumer) end(ctx context.Context, m *Message, what string, request func(tag uint64) *codec.Request) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	c.mu.Lock()
-	sync, err := c.beginEnd(m, what, send)
+	sync, err := c.beginEnd(m, what, request)
 	c.mu.Unlock()
 	if sync == nil {
 		return err
@@ -66,7 +69,7 @@ func (c *Consumer) end(ctx context.Context, m *Message, what string, send func(t
 	return nil
 }
 
-func (c *Consumer) beginEnd(m *Message, what string, send func(tag uint64)) (*call, error) {
+func (c *Consumer) beginEnd(m *Message, what string, request func(tag uint64) *codec.Request) (*call, error) {
 	tag, ok := c.release(heldKey{m.ID, m.Destination})
 	switch {
 	case !ok && c.lostBelow > c.settled:
@@ -76,8 +79,7 @@ func (c *Consumer) beginEnd(m *Message, what string, send func(tag uint64)) (*ca
 	case tag < c.acks.base: // it has outlived its wire, and the broker has forgotten it
 		return nil, nil
 	}
-	send(tag)
-	if sync := c.ask(&codec.Request{Op: codec.OpSync}, nil); sync != nil {
+	if sync := c.ask(request(tag), nil); sync != nil {
 		return sync, nil
 	}
 	return nil, unconfirmed(what, cmp.Or(c.err, ErrConnectionLost))
@@ -95,15 +97,15 @@ func (c *Consumer) rejectLast(outcome codec.Outcome, reason string) {
 	last := c.inbox.tag - 1
 	c.acks.begin(last)
 	if tag, ok := c.release(c.inbox.run.key(last)); ok && tag >= c.acks.base && !c.opening.Browse {
-		c.reject(tag, outcome, reason)
+		c.acks.queue(codec.AppendControl(nil, c.rejection(tag, outcome, reason)), false)
 	}
 }
 
-func (c *Consumer) reject(tag uint64, outcome codec.Outcome, reason string) {
-	c.acks.queue(codec.AppendControl(nil, &codec.Request{
+func (c *Consumer) rejection(tag uint64, outcome codec.Outcome, reason string) *codec.Request {
+	return &codec.Request{
 		Op: codec.OpReject, Link: c.id, Tag: c.acks.onWire(tag), Count: 1, Outcome: outcome,
 		Reason: strings.ToValidUTF8(reason[:min(len(reason), maxReasonSize)], "\uFFFD"),
-	}), false)
+	}
 }
 
 // ask sends a request behind the consumer's acks and credit, or returns nil if

@@ -89,6 +89,12 @@ func Skip(b []byte, n int) []byte {
 }
 
 func readBody(b []byte) (body []byte, fields uint32, rest []byte, err error) {
+	// Most messages are short, and are read several times on their way.
+	const fixarray, bin8 = 0x90, 0xc4
+	if len(b) > 2 && b[0] > fixarray && b[0] <= fixarray+fieldCount && b[1] == bin8 && int(b[2]) <= len(b)-3 {
+		end := 3 + int(b[2])
+		return b[3:end], uint32(b[0] - fixarray), b[end:], nil
+	}
 	fields, b, err = msgp.ReadArrayHeaderBytes(b)
 	if err != nil {
 		return nil, 0, nil, invalidMessage("array", err)

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -56,12 +55,4 @@ func ParseBytes(text string) (int64, error) {
 		return 0, fmt.Errorf("%q is not a size like 100, 1KiB or 1.5MB", text)
 	}
 	return int64(n), nil
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%q is not a duration like 500ms, 10s or 1m30s", text)
-	}
-	return d, nil
 }

@@ -75,14 +75,14 @@ func (s *Scenario) fields() yamlfile.Fields {
 		"consumer_rate":         yamlfile.Scalar(&s.ConsumerRate, parseRate),
 		"consume_after_sending": yamlfile.Scalar(&s.ConsumeAfter, yamlfile.Bool),
 		"memory_limit":          yamlfile.Scalar(&s.MemoryLimit, ParseBytes),
-		"warmup":                yamlfile.Scalar(&s.Warmup, parseDuration),
-		"patience":              yamlfile.Scalar(&s.Patience, parseDuration),
-		"drain_limit":           yamlfile.Scalar(&s.DrainLimit, parseDuration),
+		"warmup":                yamlfile.Scalar(&s.Warmup, yamlfile.Duration),
+		"patience":              yamlfile.Scalar(&s.Patience, yamlfile.Duration),
+		"drain_limit":           yamlfile.Scalar(&s.DrainLimit, yamlfile.Duration),
 		"thresholds": yamlfile.Fields{
-			"p99":         yamlfile.Scalar(&s.Thresholds.P99, parseDuration),
-			"p999":        yamlfile.Scalar(&s.Thresholds.P999, parseDuration),
-			"confirm_p99": yamlfile.Scalar(&s.Thresholds.ConfirmP99, parseDuration),
-			"drain":       yamlfile.Scalar(&s.Thresholds.Drain, parseDuration),
+			"p99":         yamlfile.Scalar(&s.Thresholds.P99, yamlfile.Duration),
+			"p999":        yamlfile.Scalar(&s.Thresholds.P999, yamlfile.Duration),
+			"confirm_p99": yamlfile.Scalar(&s.Thresholds.ConfirmP99, yamlfile.Duration),
+			"drain":       yamlfile.Scalar(&s.Thresholds.Drain, yamlfile.Duration),
 			"backlog":     yamlfile.Scalar(&s.Thresholds.Backlog, ParseCount),
 		}.Decode,
 	}
@@ -94,7 +94,7 @@ func (s *Scenario) decodeStage(node *yamlfile.Node) error {
 	stage := Stage{Name: fmt.Sprint("stage ", i+1), From: unset, To: unset}
 	err := yamlfile.Fields{
 		"name":     yamlfile.Scalar(&stage.Name, yamlfile.Text),
-		"duration": yamlfile.Scalar(&stage.Duration, parseDuration),
+		"duration": yamlfile.Scalar(&stage.Duration, yamlfile.Duration),
 		"rate":     yamlfile.Scalar(&stage.From, parseRate),
 		"ramp_to":  yamlfile.Scalar(&stage.To, parseRate),
 	}.Decode(node)

@@ -18,7 +18,7 @@ func encode(t testing.TB, properties map[string]any) []byte {
 	if len(properties) == 0 {
 		return nil
 	}
-	h, err := codec.EncodeHeaders(nil, &codec.Message{Properties: properties})
+	h, err := codec.EncodeHeaders(nil, &codec.Message{Properties: codec.PropertiesOf(properties)})
 	if err != nil {
 		t.Fatal(err)
 	}
