@@ -185,7 +185,7 @@ func (in *inspection) replay(e journal.Entry) error {
 			return fmt.Errorf("cannot read %s at offset %d: %w", e.Path, e.Offset, err)
 		case err != nil:
 			unreadable(err)
-		case !messagesOnly || len(r.bodies) < len(bodies):
+		case !messagesOnly || len(r.bodies) < len(bodies) || !e.Stray && changesSubscriptions(o):
 			o.apply()
 		}
 		bodies = r.bodies
@@ -194,6 +194,15 @@ func (in *inspection) replay(e journal.Entry) error {
 		unreadable(errors.New("bytes follow its messages"))
 	}
 	return nil
+}
+
+// changesSubscriptions picks the operations without which nobody is owed a topic's messages.
+func changesSubscriptions(o op) bool {
+	switch o.(type) {
+	case *subscribeOp, *unsubscribeOp:
+		return true
+	}
+	return false
 }
 
 // batch returns a stand-in for the messages of a damaged record, so that the

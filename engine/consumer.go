@@ -30,7 +30,7 @@ type ConsumerOptions struct {
 	Transaction *Transaction
 }
 
-func (o *ConsumerOptions) validate() error {
+func (o *ConsumerOptions) validate(clientID string) error {
 	var problem string
 	switch topic := o.From.Kind.IsTopic(); {
 	case (o.Durable || o.Shared) != (o.Subscription != ""):
@@ -41,6 +41,8 @@ func (o *ConsumerOptions) validate() error {
 		problem = "a temporary topic has no durable subscriptions"
 	case o.Shared && o.NoLocal:
 		problem = "a shared subscription cannot be no-local"
+	case o.Durable && o.NoLocal && clientID == "":
+		problem = "a durable no-local subscription needs a client id, to know its own messages on a later connection"
 	case o.Browse && (topic || o.From.IsPattern()):
 		problem = "only a queue can be browsed, and one at a time"
 	default:
@@ -107,7 +109,7 @@ type Sink interface {
 // durable subscription takes messages once [Engine.Sync] has answered.
 func (client *Client) NewConsumer(o ConsumerOptions, wake func()) (*Consumer, error) {
 	e := client.engine
-	if err := o.validate(); err != nil {
+	if err := o.validate(client.clientID); err != nil {
 		return nil, err
 	}
 	by, err := compileFilter(o.Selector, o.CoerceStrings)

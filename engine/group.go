@@ -40,7 +40,11 @@ func (f *feed) route(name []byte, sc *scan, seq uint64) bool {
 		g.moveTo(slices.MinFunc(k.feeds, func(a, b *feed) int { return cmp.Compare(a.groups, b.groups) }))
 	}
 	if g.owner == f {
-		g.endTag = f.consumer.nextTag + wordSize
+		c := f.consumer
+		g.endTag = c.nextTag + wordSize
+		if c.settledBelow.Load() > c.nextTag { // it had nothing in flight until now
+			c.settledBelow.Store(c.nextTag)
+		}
 		return true
 	}
 	own := g.owner.assignedIn(sc.cursor)

@@ -37,7 +37,10 @@ type rememberedKey struct {
 func (l *lane) keysOf(b *batch, first uint64, window int64) (keys []stagedKey) {
 	var room [2 * codec.MaxNameSize]byte
 	prefix := appendDestination(room[:0], l.dest.name)
-	prefix = append(append(prefix, b.origin...), 0)
+	if l.dest.isPattern { // a topic's own batches have an origin only while it has routes
+		prefix = append(prefix, b.origin...)
+	}
+	prefix = append(prefix, 0)
 	for i, m := range b.views() {
 		if len(m.DedupKey) > 0 {
 			sum := sha256.Sum256(append(prefix, m.DedupKey...))

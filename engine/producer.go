@@ -129,10 +129,11 @@ func (p *Producer) publish(b *batch, counted bool) {
 	b.retain(1 + len(routes))
 	defer b.release(1)
 
-	// Once one batch is journalled, the next must not overtake it.
+	// Once one batch is journalled, the next must not overtake it. Dedup keys
+	// must meet in one table, whoever subscribes, and outlive a restart.
 	persistent := b.Persistent && e.store != nil
-	ordered := p.uncommitted.Load() > 0
-	if durable := persistent && p.dest.journals(ordered); p.lane == nil || p.lane.priority != b.Priority.Level() || p.lane.durable != durable {
+	anyway := p.uncommitted.Load() > 0 || b.DedupKeys
+	if durable := persistent && p.dest.journals(anyway); p.lane == nil || p.lane.priority != b.Priority.Level() || p.lane.durable != durable {
 		p.lane = p.dest.lane(b.Priority.Level(), durable)
 	}
 	var last *publishOp
@@ -145,7 +146,7 @@ func (p *Producer) publish(b *batch, counted bool) {
 		b.publish.apply()
 	}
 	for _, d := range routes {
-		o := p.opFor(d.lane(b.Priority.Level(), persistent && d.journals(ordered)), b)
+		o := p.opFor(d.lane(b.Priority.Level(), persistent && d.journals(anyway)), b)
 		if !o.lane.durable {
 			o.apply()
 			continue
@@ -174,7 +175,7 @@ func (p *Producer) opFor(l *lane, b *batch) publishOp {
 		o.staging = p.tx.stagingFor(l)
 	}
 	if b.DedupKeys {
-		o.keyTime, o.keyWindow = time.Now().UnixMicro(), max(l.dest.policy.DedupWindow.Microseconds(), 1)
+		o.keyTime, o.keyWindow = time.Now().UnixMicro(), max(p.dest.policy.DedupWindow.Microseconds(), 1)
 	}
 	l.dest.addUnspilled(b.cost())
 	return o

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spillway-mq/spillway/engine/disk"
 	"github.com/spillway-mq/spillway/engine/spill"
@@ -79,6 +80,11 @@ func (in *inspection) readBack() error {
 		if in.copy != nil {
 			d.encodeState(&in.copy.state)
 		}
+	}
+	// After a loss, the marks and the dedup keys would turn away what is sent again.
+	lossy := slices.ContainsFunc(in.report.Destinations, func(t Tally) bool { return t.Gone > 0 })
+	if in.copy != nil && !in.report.Uncertain && !lossy {
+		in.engine.encodeShared(&in.copy.state)
 	}
 	return nil
 }

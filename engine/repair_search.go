@@ -134,9 +134,7 @@ func (r *laneRepair) renumber(journalled extents[resident]) {
 			entry := chunkEntry{seq: r.lane.end, origin: b.origin}
 			entry.Envelope, entry.messages = b.slice(int(run.first-ids.first), int(run.len()))
 			r.lane.end += run.len()
-			for _, c := range r.lane.cursors {
-				c.owed.add(span{entry.seq, r.lane.end})
-			}
+			r.owe(b, span{run.first - ids.first, run.end - ids.first}, entry.seq)
 			r.keepEntry(&entry)
 		}
 	}
@@ -162,6 +160,17 @@ func (r *laneRepair) renumber(journalled extents[resident]) {
 		if p := of(b.value.First); len(p.journalled) > 0 {
 			take(p.journalled[0])
 			p.journalled = p.journalled[1:]
+		}
+	}
+}
+
+// owe gives a part of b, numbered from seq on, to the subscriptions that select it.
+func (r *laneRepair) owe(b *batch, part span, seq uint64) {
+	for _, c := range r.lane.cursors {
+		for i, m := range b.views() {
+			if at := uint64(i); at >= part.first && at < part.end && c.sub.filter.matches(b, i, m, 0) {
+				c.owed.addOne(seq + at - part.first)
+			}
 		}
 	}
 }
