@@ -18,20 +18,20 @@ func inProcess(t *testing.T, test func(*rig), settings ...setting) {
 	over(t, []string{"inprocess"}, test, settings)
 }
 
-func underKey(n int, key string) *client.Message {
+func underOneKey(n int) *client.Message {
 	m := numbered(n)
-	m.DedupKey = key
+	m.DedupKey = "k"
 	return m
 }
 
 func TestATopicsDedupKeyHoldsWhileSubscribersComeAndGo(t *testing.T) {
 	inProcess(t, func(r *rig) {
 		c := r.consumer(r.session(), prices)
-		r.send(prices, underKey(0, "k"))
+		r.send(prices, underOneKey(0))
 		r.consumer(r.session(), allTopics)
-		r.send(prices, underKey(1, "k"))
+		r.send(prices, underOneKey(1))
 		r.consumer(r.session(), prices, client.Durable("audit"))
-		r.send(prices, underKey(2, "k"))
+		r.send(prices, underOneKey(2))
 		r.expectOnly(c, 0)
 	})
 }
@@ -39,9 +39,9 @@ func TestATopicsDedupKeyHoldsWhileSubscribersComeAndGo(t *testing.T) {
 func TestAWildcardKeepsToTheTopicsDedupWindow(t *testing.T) {
 	inProcess(t, func(r *rig) {
 		c := r.consumer(r.session(), allTopics)
-		r.send(prices, underKey(0, "k"))
+		r.send(prices, underOneKey(0))
 		r.expectOnly(c, 0)
-		r.send(prices, underKey(1, "k"))
+		r.send(prices, underOneKey(1))
 		r.expectOnly(c, 1)
 	}, policy(prices, spillway.Policy{DedupWindow: time.Microsecond}))
 }
@@ -113,7 +113,7 @@ func TestACopyKeepsSubscriptionsAndKeysButNoOpenTransaction(t *testing.T) {
 				r.restart()
 				r.ok(r.producer(r.session(client.Transacted()), prices).Send(r.ctx, numbered(9)))
 				r.send(prices, series(4, withProperty)[2:]...)
-				r.send(orders, underKey(0, "k"))
+				r.send(orders, underOneKey(0))
 
 				into := filepath.Join(r.TempDir(), "copy")
 				copyTo(r, into)
@@ -121,7 +121,7 @@ func TestACopyKeepsSubscriptionsAndKeysButNoOpenTransaction(t *testing.T) {
 				r.start()
 				r.expectOnly(r.consumer(r.session(), prices, odd...), 1, 3)
 				r.expectOnly(r.consumer(r.session(), allTopics, client.Durable("all")), 0, 1, 2, 3)
-				r.send(orders, underKey(1, "k"))
+				r.send(orders, underOneKey(1))
 				r.expectOnly(r.consumer(r.session(), orders), 0)
 			})
 		})

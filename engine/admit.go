@@ -98,7 +98,7 @@ func (p *Producer) noteHeld() {
 	isP := func(other *Producer) bool { return other == p }
 	if d := p.dest; !p.blocked {
 		d.lock()
-		d.bound.blocked = slices.DeleteFunc(d.bound.blocked, isP)
+		d.blocked = slices.DeleteFunc(d.blocked, isP)
 		d.unblock() // it may have been woken for room that it has not used
 		d.unlock()
 	}
@@ -160,8 +160,8 @@ func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted boo
 		refusal = codec.Errorf(codec.CodeFull, "%v is full: its maximum length is %d", d.name, limit)
 	case p.tx != nil && p.tx.hasSent() && d.onlyUncommitted():
 		refusal = codec.Errorf(codec.CodeFull, "%v is full of uncommitted messages: its maximum length is %d", d.name, limit)
-	case !slices.Contains(d.bound.blocked, p):
-		d.bound.blocked = append(d.bound.blocked, p)
+	case !slices.Contains(d.blocked, p):
+		d.blocked = append(d.blocked, p)
 	}
 	return taken, true, refusal
 }
@@ -175,15 +175,15 @@ func (d *destination) onlyUncommitted() bool {
 
 // unblock wakes as many producers as there is room for.
 func (d *destination) unblock() {
-	if len(d.bound.blocked) == 0 || len(d.subs) == 0 {
+	if len(d.blocked) == 0 || len(d.subs) == 0 {
 		return
 	}
-	n := int(min(max(d.free(), 0), int64(len(d.bound.blocked))))
+	n := int(min(max(d.free(), 0), int64(len(d.blocked))))
 	if d.onlyUncommitted() {
-		n = len(d.bound.blocked)
+		n = len(d.blocked)
 	}
-	for _, p := range d.bound.blocked[:n] {
+	for _, p := range d.blocked[:n] {
 		d.toWake = append(d.toWake, p.wake)
 	}
-	d.bound.blocked = slices.Delete(d.bound.blocked, 0, n)
+	d.blocked = slices.Delete(d.blocked, 0, n)
 }

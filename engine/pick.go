@@ -43,8 +43,8 @@ func (f *feed) pick(limit int64) (Delivery, step) {
 func (f *feed) scans(list []*scan) []*scan {
 	for _, sc := range f.class.scans {
 		if own := f.assignedIn(sc.cursor); own != nil {
-			mine, any := own.first()
-			if theirs, ok := sc.first(); any && (!ok || mine < theirs) {
+			mine, found := own.first()
+			if theirs, ok := sc.first(); found && (!ok || mine < theirs) {
 				sc = own
 			}
 		}
