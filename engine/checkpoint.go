@@ -130,7 +130,7 @@ func (s *store) checkpoint() error {
 	if slices.ContainsFunc(slices.Compact(files), s.spill.Tainted) {
 		return errUnsyncedChunk
 	}
-	m.ops = append(w.b, shared.b...)
+	m.ops = w.key(shared.b).b
 	if err := s.manifest.write(&m); err != nil {
 		return err
 	}

@@ -190,7 +190,8 @@ func (p *Producer) journal(others ops, last *publishOp) {
 	p.uncommitted.Add(last.batch.cost())
 	var all op = last
 	if len(others) > 0 {
-		all = append(others, last)
+		others = append(others, last)
+		all = others
 	}
 	p.dest.engine.store.append(record{op: all})
 }

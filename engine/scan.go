@@ -47,12 +47,12 @@ func (sc *scan) first() (uint64, bool) {
 	}
 	for !sc.unseen.empty() {
 		seq := sc.unseen.first()
-		next, ok := pending.next(seq)
-		if !ok {
+		switch next, ok := pending.next(seq); {
+		case !ok:
 			sc.unseen.reset()
-		} else if next == seq {
+		case next == seq:
 			return seq, true
-		} else {
+		default:
 			sc.unseen.remove(span{seq, next}) // others have taken them
 		}
 	}
