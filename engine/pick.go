@@ -129,6 +129,10 @@ func (v *sieve) sift(within span, limit int64) (Delivery, step) {
 	alone := c.suspects.has(within.first) && !consumer.batching
 	if alone {
 		candidates &= -candidates
+		// Judging an assigned message counts it as taken, so it must be able to go.
+		if !sc.shared && len(consumer.unacked) > 0 && !consumer.goAlone() {
+			return Delivery{}, stay
+		}
 	}
 
 	var m codec.View

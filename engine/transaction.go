@@ -3,6 +3,7 @@ package engine
 import (
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -20,6 +21,7 @@ type Transaction struct {
 	holding           []*Producer // whose batches wait for room in a queue
 	doomed            *codec.Error
 	commit            *pendingCommit
+	syncing           atomic.Int32 // commits that wait for the journal
 }
 
 // Mark is a number that a commit stores under a stream's id. See [Engine.MarkOf].
@@ -111,7 +113,12 @@ func (t *Transaction) finish() {
 	if commit.mark.Seq > 0 {
 		list = append(list, &streamOp{e.streams.touch(commit.mark.Stream), commit.mark.Seq, durable})
 	}
-	e.submit(list, durable, commit.done)
+	// One that needs no sync must not overtake one that does.
+	durable = t.syncing.Add(1) > 1 || durable
+	e.submit(list, durable, func(err error) {
+		t.syncing.Add(-1)
+		commit.done(err)
+	})
 }
 
 func (t *Transaction) endOps(commit bool) (list ops, durable bool) {
@@ -147,7 +154,7 @@ func (t *Transaction) Rollback() {
 		}
 		t.commit.done(codec.Errorf(codec.CodeRolledBack, "the transaction was not committed: %s", reason))
 	}
-	*t = Transaction{engine: t.engine}
+	t.consumers, t.holding, t.doomed, t.commit = nil, nil, nil, nil
 }
 
 // submit applies operations: at once, or if any is durable, when the journal
