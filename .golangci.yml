@@ -76,9 +76,15 @@ linters:
             - pkg: github.com/panjf2000/gnet
               desc: only netio runs event loops
         peers:
-          files: ["!**/loadgen/driver/**"]
+          files: ["!**/loadgen/driver/**", "!**/bench/peers/**"]
           deny:
             - pkg: github.com/nats-io
+              desc: only a driver may link another broker's client
+            - pkg: github.com/rabbitmq
+              desc: only a driver may link another broker's client
+            - pkg: github.com/redis
+              desc: only a driver may link another broker's client
+            - pkg: github.com/twmb/franz-go
               desc: only a driver may link another broker's client
   exclusions:
     presets: [std-error-handling]

@@ -1,7 +1,11 @@
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(PATH)
 
-.PHONY: build test race interop examples lint bench compare clean
+PEERS :=
+-include bench/peers/*.mk
+
+.DEFAULT_GOAL := build
+.PHONY: peers build test race interop examples lint bench compare clean
 
 build: ## bin/spillway
 	go build -o bin/spillway ./cmd/spillway
@@ -12,8 +16,10 @@ test: ## every test that needs only Go
 race: ## the same under the race detector
 	go test -race ./...
 
-interop: $(TOOLS)/bin/nats-server ## the tests against other brokers
-	go test -count=1 -tags interop ./loadgen/driver/...
+peers: $(PEERS) ## other brokers, into .tools/
+
+interop: peers ## the tests against other brokers
+	go test -p 1 -count=1 -tags interop ./loadgen/driver/...
 
 examples: $(TOOLS)/databases/bin/postgres ## the examples, and client/sqlonce, on real databases
 	cd examples && PATH="$(TOOLS)/databases/bin:$$PATH" go test -count=1 -timeout 60s ./...
@@ -32,9 +38,6 @@ compare: $(TOOLS)/bin/nats-server ## measure beside other brokers, into results/
 
 clean:
 	rm -rf bin $(TOOLS)
-
-$(TOOLS)/bin/nats-server:
-	GOBIN=$(TOOLS)/bin go install github.com/nats-io/nats-server/v2@v2.15.3
 
 $(TOOLS)/lint/bin/golangci-lint:
 	micromamba create -y -q -p $(TOOLS)/lint -c conda-forge golangci-lint=2.12.2

@@ -34,6 +34,7 @@ type producer struct {
 	run      *run
 	conn     driver.Producer
 	payloads payloads
+	batch    driver.Batch
 	nextID   messageID
 	cohorts  []cohort // of the batch being sent
 
@@ -141,7 +142,8 @@ func (p *producer) send(ctx context.Context) error {
 		p.unconfirmed = append(p.unconfirmed, p.cohorts...)
 		p.mu.Unlock()
 	}
-	sent, err := p.conn.Send(ctx, bodies)
+	p.batch.Bodies = bodies
+	sent, err := p.conn.Send(ctx, &p.batch)
 	p.sent.Add(int64(sent))
 	if err != nil && sent < len(bodies) && ctx.Err() == nil {
 		p.run.refused.Add(1)
@@ -150,7 +152,7 @@ func (p *producer) send(ctx context.Context) error {
 }
 
 // confirm takes the total that the target has confirmed, on the driver's goroutine.
-func (p *producer) confirm(total uint64) {
+func (p *producer) confirm(total, _ uint64) {
 	now := p.run.clock.now()
 	p.mu.Lock()
 	defer p.mu.Unlock()

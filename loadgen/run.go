@@ -120,14 +120,19 @@ func (r *run) connect(ctx context.Context) (err error) {
 	s := &r.scenario
 	opening, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
+	durability := driver.Transient
+	if s.Persistent {
+		durability = driver.Synced
+	}
 	r.broker, err = r.target.open(opening, driver.Spec{
-		Destination:  r.destination,
+		Destinations: []string{r.destination},
+		Acked:        true,
+		Producers:    s.Producers,
 		Topic:        s.Topic,
 		Size:         s.Size,
-		Persistent:   s.Persistent,
+		Durability:   durability,
 		AwaitConfirm: s.AwaitConfirm,
 		Consumers:    s.Consumers,
-		Prefetch:     r.target.prefetch,
 		MemoryLimit:  s.MemoryLimit,
 	})
 	if err != nil {

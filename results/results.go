@@ -55,6 +55,7 @@ type Run struct {
 	DrainSeconds *float64 `json:"drain_seconds"`
 	SpilledBytes *int64   `json:"spilled_bytes"`
 	Stages       []Stage  `json:"stages"`
+	Timeline     []Sample `json:"timeline"`
 
 	Latency       *Latency `json:"latency_us"`         // from the scheduled send to receipt
 	Confirm       *Latency `json:"confirm_latency_us"` // from the scheduled send to the confirm

@@ -68,7 +68,7 @@ func (b *broker) Info() driver.Info {
 	if b.spec.AwaitConfirm {
 		info.Settings = append(info.Settings, "a round trip (Flush) after each message stands in for its confirm")
 	}
-	if b.spec.Persistent {
+	if b.spec.Durability != driver.Transient {
 		info.Shortfalls = append(info.Shortfalls, "core NATS stores nothing, though the scenario asks for persistent messages")
 	}
 	return info
@@ -81,6 +81,8 @@ func (b *broker) queueGroup() string {
 	}
 	return "load"
 }
+
+func (b *broker) Backlog(context.Context) (int64, bool) { return 0, false }
 
 func (b *broker) Spilled(context.Context) (int64, bool) { return 0, false }
 
@@ -129,12 +131,12 @@ func (b *broker) Close() error {
 	return nil
 }
 
-func (b *broker) Producer(ctx context.Context, _ func(uint64)) (driver.Producer, error) {
+func (b *broker) Producer(ctx context.Context, _ func(total, failed uint64)) (driver.Producer, error) {
 	conn, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &producer{conn: conn, subject: b.spec.Destination, await: b.spec.AwaitConfirm}, nil
+	return &producer{conn: conn, subject: b.spec.Destinations[0], await: b.spec.AwaitConfirm}, nil
 }
 
 type producer struct {
@@ -143,7 +145,8 @@ type producer struct {
 	await   bool
 }
 
-func (p *producer) Send(ctx context.Context, bodies [][]byte) (int, error) {
+func (p *producer) Send(ctx context.Context, batch *driver.Batch) (int, error) {
+	bodies := batch.Bodies
 	for i, body := range bodies {
 		if err := p.conn.Publish(p.subject, body); err != nil {
 			return i, err
@@ -166,7 +169,7 @@ func (b *broker) Consumer(ctx context.Context) (driver.Consumer, error) {
 	}
 	c := &consumer{conn: conn, handler: make(chan func([]byte), 1), ended: make(chan struct{})}
 	var handle func([]byte)
-	c.sub, err = conn.QueueSubscribe(b.spec.Destination, b.queueGroup(), func(m *nats.Msg) {
+	c.sub, err = conn.QueueSubscribe(b.spec.Destinations[0], b.queueGroup(), func(m *nats.Msg) {
 		if handle == nil {
 			handle = <-c.handler
 		}

@@ -38,7 +38,7 @@ func newDataDir(spec driver.Spec) (dir string, info driver.Info, err error) {
 
 	const tmpfsMagic = 0x01021994 // Linux; no macOS file system has this type
 	var fs unix.Statfs_t
-	if spec.Persistent && unix.Statfs(dir, &fs) == nil && fs.Type == tmpfsMagic {
+	if spec.Durability != driver.Transient && unix.Statfs(dir, &fs) == nil && fs.Type == tmpfsMagic {
 		info.Shortfalls = []string{os.TempDir() + " is in memory, where a sync costs nothing: set TMPDIR to a directory on disk"}
 	}
 	return dir, info, nil

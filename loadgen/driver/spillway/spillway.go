@@ -45,6 +45,7 @@ type broker struct {
 	destination client.Destination
 	control     *client.Connection
 	before      client.Stats
+	prefetch    int
 
 	mu     sync.Mutex
 	conns  []*client.Connection
@@ -53,9 +54,9 @@ type broker struct {
 
 // open takes over the site, and stops it on failure.
 func open(ctx context.Context, spec driver.Spec, s site) (_ driver.Broker, err error) {
-	b := &broker{site: s, spec: spec, destination: client.Queue(spec.Destination)}
+	b := &broker{site: s, spec: spec, destination: client.Queue(spec.Destinations[0])}
 	if spec.Topic {
-		b.destination = client.Topic(spec.Destination)
+		b.destination = client.Topic(spec.Destinations[0])
 	}
 	if b.control, err = b.connect(ctx); err == nil {
 		b.before, err = b.control.Stats(ctx)
@@ -79,14 +80,14 @@ func (b *broker) Info() driver.Info {
 		send = "Send"
 	}
 	switch {
-	case !b.spec.Persistent:
+	case b.spec.Durability == driver.Transient:
 		confirm = "confirmed from memory"
 	case b.spec.Topic:
 		confirm = "persistent but not journalled, as no subscriber of the topic outlives a restart"
 		info.Shortfalls = append([]string{"nothing is synced to disk, since the subscribers are not durable"}, b.info.Shortfalls...)
 	}
-	if b.spec.Prefetch > 0 {
-		prefetch = fmt.Sprint("a prefetch of ", b.spec.Prefetch)
+	if b.prefetch > 0 {
+		prefetch = fmt.Sprint("a prefetch of ", b.prefetch)
 	}
 	info.Settings = append([]string{
 		fmt.Sprintf("%s on a connection per producer, %s", send, confirm),
@@ -94,6 +95,8 @@ func (b *broker) Info() driver.Info {
 	}, b.info.Settings...)
 	return info
 }
+
+func (b *broker) Backlog(context.Context) (int64, bool) { return 0, false }
 
 func (b *broker) Spilled(ctx context.Context) (int64, bool) {
 	stats, err := b.control.Stats(ctx)
@@ -139,13 +142,13 @@ func (b *broker) Close() error {
 	return b.stop()
 }
 
-func (b *broker) Producer(ctx context.Context, confirmed func(uint64)) (driver.Producer, error) {
+func (b *broker) Producer(ctx context.Context, confirmed func(total, failed uint64)) (driver.Producer, error) {
 	conn, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{await: b.spec.AwaitConfirm, message: client.Message{NonPersistent: !b.spec.Persistent}}
-	p.Producer, err = conn.Session().Producer(ctx, b.destination, client.OnConfirm(confirmed))
+	p := &producer{await: b.spec.AwaitConfirm, message: client.Message{NonPersistent: b.spec.Durability == driver.Transient}}
+	p.Producer, err = conn.Session().Producer(ctx, b.destination, client.OnConfirm(func(total uint64) { confirmed(total, 0) }))
 	return p, err
 }
 
@@ -155,7 +158,8 @@ type producer struct {
 	message client.Message
 }
 
-func (p *producer) Send(ctx context.Context, bodies [][]byte) (int, error) {
+func (p *producer) Send(ctx context.Context, batch *driver.Batch) (int, error) {
+	bodies := batch.Bodies
 	for i, body := range bodies {
 		p.message.Body = body
 		if !p.await {
@@ -177,8 +181,8 @@ func (b *broker) Consumer(ctx context.Context) (driver.Consumer, error) {
 		return nil, err
 	}
 	options := []client.ConsumerOption{client.Borrow()}
-	if b.spec.Prefetch > 0 {
-		options = append(options, client.Prefetch(b.spec.Prefetch))
+	if b.prefetch > 0 {
+		options = append(options, client.Prefetch(b.prefetch))
 	}
 	c, err := conn.Session().Consumer(ctx, b.destination, options...)
 	return consumer{c}, err
