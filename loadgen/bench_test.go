@@ -13,7 +13,7 @@ import (
 type shortCircuit struct {
 	handlers  chan func([]byte)
 	handle    func([]byte)
-	confirmed func(uint64)
+	confirmed func(total, failed uint64)
 	total     uint64
 	buffered  int
 }
@@ -25,7 +25,7 @@ func (*shortCircuit) Flush(context.Context) error                         { retu
 func (s *shortCircuit) Buffered() int                                     { return s.buffered }
 func (s *shortCircuit) Consumer(context.Context) (driver.Consumer, error) { return s, nil }
 
-func (s *shortCircuit) Producer(_ context.Context, confirmed func(uint64)) (driver.Producer, error) {
+func (s *shortCircuit) Producer(_ context.Context, confirmed func(total, failed uint64)) (driver.Producer, error) {
 	s.confirmed = confirmed
 	return s, nil
 }
@@ -36,7 +36,8 @@ func (s *shortCircuit) Listen(ctx context.Context, handle func([]byte)) error {
 	return nil
 }
 
-func (s *shortCircuit) Send(_ context.Context, bodies [][]byte) (int, error) {
+func (s *shortCircuit) Send(_ context.Context, batch *driver.Batch) (int, error) {
+	bodies := batch.Bodies
 	if s.handle == nil {
 		s.handle = <-s.handlers
 	}
@@ -45,7 +46,7 @@ func (s *shortCircuit) Send(_ context.Context, bodies [][]byte) (int, error) {
 		s.handle(body)
 	}
 	s.total += uint64(len(bodies))
-	s.confirmed(s.total)
+	s.confirmed(s.total, 0)
 	return len(bodies), nil
 }
 
@@ -66,3 +67,5 @@ func BenchmarkGenerator(b *testing.B) {
 		})
 	}
 }
+
+func (*shortCircuit) Backlog(context.Context) (int64, bool) { return 0, false }

@@ -55,7 +55,7 @@ func (m *mock) Close() error {
 	return nil
 }
 
-func (m *mock) Producer(_ context.Context, confirmed func(uint64)) (driver.Producer, error) {
+func (m *mock) Producer(_ context.Context, confirmed func(total, failed uint64)) (driver.Producer, error) {
 	return &mockProducer{mock: m, confirmed: confirmed}, nil
 }
 
@@ -66,13 +66,14 @@ func (m *mock) Consumer(context.Context) (driver.Consumer, error) {
 
 type mockProducer struct {
 	*mock
-	confirmed func(uint64)
+	confirmed func(total, failed uint64)
 	total     uint64
 }
 
 func (*mockProducer) Flush(context.Context) error { return nil }
 
-func (p *mockProducer) Send(ctx context.Context, bodies [][]byte) (int, error) {
+func (p *mockProducer) Send(ctx context.Context, batch *driver.Batch) (int, error) {
+	bodies := batch.Bodies
 	time.Sleep(p.sendTime)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -86,7 +87,7 @@ func (p *mockProducer) Send(ctx context.Context, bodies [][]byte) (int, error) {
 		}
 		p.route(bytes.Clone(body))
 		if p.total++; !p.noConfirms {
-			p.confirmed(p.total)
+			p.confirmed(p.total, 0)
 		}
 	}
 	return len(bodies), nil
@@ -179,3 +180,5 @@ func countsOf(run results.Run) counts {
 	}
 	return counts{run.Received, value(run.Lost), value(run.Duplicated), value(run.Reordered), run.Corrupt}
 }
+
+func (*mock) Backlog(context.Context) (int64, bool) { return 0, false }
