@@ -39,7 +39,7 @@ func (m *monitor) result() results.Run {
 		Refused:       m.refused.Load(),
 		Received:      end.received,
 		Corrupt:       m.corrupt.Load(),
-		PeakBacklog:   m.peakBacklog,
+		PeakBacklog:   &m.peakBacklog,
 		Stages:        m.stages(end),
 		Latency:       m.latency.summary(),
 		Confirm:       m.confirmLatency.summary(),
@@ -124,9 +124,9 @@ func (t Thresholds) broken(out *results.Run) (failures []string) {
 	check("p99.9", t.P999, out.Latency != nil, func() float64 { return out.Latency.P999 })
 	check("confirm p99", t.ConfirmP99, out.Confirm != nil, func() float64 { return out.Confirm.P99 })
 	check("time to drain", t.Drain, out.DrainSeconds != nil, func() float64 { return *out.DrainSeconds * 1e6 })
-	if t.Backlog > 0 && out.PeakBacklog > t.Backlog {
+	if t.Backlog > 0 && *out.PeakBacklog > t.Backlog {
 		failures = append(failures, fmt.Sprintf("peak backlog is %s, over its threshold of %s",
-			humanize.Comma(out.PeakBacklog), humanize.Comma(t.Backlog)))
+			humanize.Comma(*out.PeakBacklog), humanize.Comma(t.Backlog)))
 	}
 	return failures
 }
@@ -167,11 +167,11 @@ func (m *monitor) stages(end reading) (stages []results.Stage) {
 		if seconds <= 0 {
 			return
 		}
-		stage := results.Stage{Name: name, Seconds: seconds, Offered: offered, Sent: float64(to.sent-from.sent) / seconds, Backlog: to.backlog()}
+		stage := results.Stage{Name: name, Seconds: seconds, Offered: offered, Sent: float64(to.sent-from.sent) / seconds, Backlog: new(to.backlog())}
 		if m.info.Confirms {
 			stage.Accepted = new(float64(to.accepted-from.accepted) / seconds)
 		}
-		stage.Consumed = float64(to.received-from.received) / seconds
+		stage.Consumed = new(float64(to.received-from.received) / seconds)
 		stages, from = append(stages, stage), to
 	}
 	ends := m.stageEnds

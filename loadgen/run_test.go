@@ -217,7 +217,7 @@ thresholds: {backlog: 10, drain: 1ms, p99: 1h}
 	if countsOf(run) != (counts{received: 2000}) || run.Seconds < 0.9 || *run.Throughput > 2200 {
 		t.Errorf("got %+v in %v s at %v/s", countsOf(run), run.Seconds, *run.Throughput)
 	}
-	if last := run.Stages[len(run.Stages)-1]; last.Name != drainStage || last.Backlog != 0 {
+	if last := run.Stages[len(run.Stages)-1]; last.Name != drainStage || *last.Backlog != 0 {
 		t.Errorf("the last stage is %+v", last)
 	}
 	if len(run.Failures) != 2 || !strings.Contains(run.Failures[0], "time to drain") || !strings.Contains(run.Failures[1], "peak backlog") {

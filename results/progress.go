@@ -15,6 +15,7 @@ type Progress struct {
 	Target, Stage           string
 	Elapsed                 time.Duration
 	Sent, Received, Backlog int64
+	BacklogUnknown          bool
 }
 
 // ProgressLine shows a run's progress: as one line that is redrawn on a
@@ -56,11 +57,15 @@ func (l *ProgressLine) Update(p Progress) {
 // show gives the rates since the last line.
 func (l *ProgressLine) show(p Progress) {
 	passed := p.Elapsed - l.shown.Elapsed
+	backlog := humanize.Comma(p.Backlog)
+	if p.BacklogUnknown {
+		backlog = notMeasured
+	}
 	line := printable(fmt.Sprintf("%5.1fs  %-6s in %12s  out %12s  backlog %9s  %s",
 		p.Elapsed.Seconds(), p.Stage,
 		perSecond(float64(p.Sent-l.shown.Sent)/passed.Seconds()),
 		perSecond(float64(p.Received-l.shown.Received)/passed.Seconds()),
-		humanize.Comma(p.Backlog), p.Target))
+		backlog, p.Target))
 	l.shown = p
 	if l.terminal == nil {
 		fmt.Fprintln(l.w, line)

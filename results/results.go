@@ -48,10 +48,12 @@ type Run struct {
 	Lost       *int64 `json:"lost"`
 	Duplicated *int64 `json:"duplicated"`
 	Reordered  *int64 `json:"reordered"`
-	Corrupt    int64  `json:"corrupt"` // of the wrong length, or from no producer of this run
+	Corrupt    int64  `json:"corrupt"`           // of the wrong length, or from no producer of this run
+	Foreign    int64  `json:"foreign,omitempty"` // other senders' messages, taken from an existing destination
+	Unsent     int64  `json:"unsent,omitempty"`  // scheduled, and given up because sending fell too far behind
 
 	Throughput   *float64 `json:"throughput"` // received per second after the warm-up
-	PeakBacklog  int64    `json:"peak_backlog"`
+	PeakBacklog  *int64   `json:"peak_backlog"`
 	DrainSeconds *float64 `json:"drain_seconds"`
 	SpilledBytes *int64   `json:"spilled_bytes"`
 	Stages       []Stage  `json:"stages"`
@@ -73,16 +75,19 @@ type Run struct {
 
 // Workload is the scenario as it was played.
 type Workload struct {
-	Description  string  `json:"description,omitempty"`
-	Destination  string  `json:"destination"`
-	Size         int64   `json:"size"`
-	Persistent   bool    `json:"persistent"`
-	AwaitConfirm bool    `json:"await_confirm"`
-	Producers    int     `json:"producers"`
-	Consumers    int     `json:"consumers"`
-	ConsumerRate int64   `json:"consumer_rate,omitempty"`
-	InFlight     int64   `json:"in_flight_messages,omitempty"`
-	Warmup       float64 `json:"warmup_seconds"`
+	Description  string   `json:"description,omitempty"`
+	Destination  string   `json:"destination"`
+	Size         int64    `json:"size"`
+	Persistent   bool     `json:"persistent"`
+	Durability   string   `json:"durability"` // synced, stored or transient
+	Acked        bool     `json:"acked"`
+	Details      []string `json:"details,omitempty"` // the rest of the scenario, in words
+	AwaitConfirm bool     `json:"await_confirm"`
+	Producers    int      `json:"producers"`
+	Consumers    int      `json:"consumers"`
+	ConsumerRate int64    `json:"consumer_rate,omitempty"`
+	InFlight     int64    `json:"in_flight_messages,omitempty"`
+	Warmup       float64  `json:"warmup_seconds"`
 }
 
 // Stage holds the mean rates of one stage, in messages a second.
@@ -92,8 +97,8 @@ type Stage struct {
 	Offered  *float64 `json:"offered"` // nil at full speed
 	Sent     float64  `json:"sent"`
 	Accepted *float64 `json:"accepted"`
-	Consumed float64  `json:"consumed"`
-	Backlog  int64    `json:"backlog"` // at its end
+	Consumed *float64 `json:"consumed"`
+	Backlog  *int64   `json:"backlog"` // at its end
 }
 
 // Latency summarises a histogram, in microseconds.

@@ -54,14 +54,16 @@ func (w Workload) describe() string {
 	if w.ConsumerRate > 0 {
 		consumers += " limited to " + perSecond(float64(w.ConsumerRate))
 	}
-	if !w.Persistent {
+	if w.Durability != "" {
+		mode = w.Durability
+	} else if !w.Persistent {
 		mode = "non-persistent"
 	}
 	text := fmt.Sprintf("%s, a %s, %s; %s messages of %s B", producers, w.Destination, consumers, mode, humanize.Comma(w.Size))
 	if w.InFlight > 0 {
 		text += ", at most " + humanize.Comma(w.InFlight) + " in flight"
 	}
-	return text
+	return strings.Join(append([]string{text}, w.Details...), "; ")
 }
 
 func (r *Run) writeStages(p page) {
@@ -71,7 +73,7 @@ func (r *Run) writeStages(p page) {
 		if s.Offered != nil {
 			offered = perSecond(*s.Offered)
 		}
-		p.row(s.Name, seconds(s.Seconds), offered, perSecond(s.Sent), ifMeasured(s.Accepted, perSecond), perSecond(s.Consumed), humanize.Comma(s.Backlog))
+		p.row(s.Name, seconds(s.Seconds), offered, perSecond(s.Sent), ifMeasured(s.Accepted, perSecond), ifMeasured(s.Consumed, perSecond), ifMeasured(s.Backlog, humanize.Comma))
 	}
 }
 
@@ -103,7 +105,7 @@ func (r *Run) writeTotals(p page) {
 		generator += fmt.Sprintf(", woke late by %s at p99 and %s at most", Micros(late.P99), Micros(late.Max))
 	}
 	p.row("throughput", ifMeasured(r.Throughput, perSecond))
-	p.row("peak backlog", humanize.Comma(r.PeakBacklog))
+	p.row("peak backlog", count(r.PeakBacklog))
 	p.row("time to drain", ifMeasured(r.DrainSeconds, seconds))
 	p.row("spilled to disk", ifMeasured(r.SpilledBytes, byteCount))
 	p.row("messages", fmt.Sprintf("sent %s, confirmed %s, refused %s, received %s", count(&r.Sent), count(r.Confirmed), count(&r.Refused), count(&r.Received)))

@@ -151,7 +151,7 @@ func TestLoadReportsWhatSpilled(t *testing.T) {
 	const scenario = "size: 10KiB\nmessages: 6000\nmemory_limit: 32MiB\nconsume_after_sending: true\nstages: [{duration: 1m, rate: max}]"
 	p := startLoad(t, scenario, "load", "scenario.yaml", "--persistent=false", "--json", "result.json")
 	p.finish(0)
-	if run := p.report().Runs[0]; *run.SpilledBytes < 20<<20 || run.PeakBacklog != 6000 {
+	if run := p.report().Runs[0]; *run.SpilledBytes < 20<<20 || *run.PeakBacklog != 6000 {
 		t.Errorf("printed:\n%s", &p.stdout)
 	}
 }
