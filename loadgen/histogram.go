@@ -20,8 +20,9 @@ type cohort struct {
 // histogram holds latencies to three digits. It is safe for concurrent use,
 // and its zero value is empty.
 type histogram struct {
-	mu  sync.Mutex
-	hdr *hdrhistogram.Histogram
+	mu     sync.Mutex
+	hdr    *hdrhistogram.Histogram
+	recent *hdrhistogram.Histogram // since the last call of interval; nil before the first
 }
 
 const longestLatency = 3 * maxDuration // the stages, patience and the drain
@@ -35,7 +36,11 @@ func (h *histogram) record(now time.Duration, cohorts []cohort) {
 	}
 	for _, c := range cohorts {
 		// Only a value out of range is an error.
-		_ = h.hdr.RecordValues(int64(min(max(now-c.due, 0), longestLatency)), c.count)
+		latency := int64(min(max(now-c.due, 0), longestLatency))
+		_ = h.hdr.RecordValues(latency, c.count)
+		if h.recent != nil {
+			_ = h.recent.RecordValues(latency, c.count)
+		}
 	}
 }
 
@@ -43,9 +48,16 @@ func (h *histogram) record(now time.Duration, cohorts []cohort) {
 func (h *histogram) summary() *results.Latency {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.hdr == nil || h.hdr.TotalCount() == 0 {
-		return nil
-	}
-	micros := func(percentile float64) float64 { return float64(h.hdr.ValueAtPercentile(percentile)) / 1e3 }
-	return &results.Latency{Count: h.hdr.TotalCount(), P50: micros(50), P90: micros(90), P99: micros(99), P999: micros(99.9), Max: micros(100)}
+	return results.NewLatency(h.hdr)
+}
+
+// interval summarises what was recorded since its last call. It does that
+// outside the lock, which would hold up the messages being timed.
+func (h *histogram) interval() *results.Latency {
+	next := results.NewHistogram(results.StoredDigits)
+	h.mu.Lock()
+	ended := h.recent
+	h.recent = next
+	h.mu.Unlock()
+	return results.NewLatency(ended)
 }

@@ -60,6 +60,7 @@ type monitor struct {
 	*run
 	progress               func(results.Progress)
 	brokerMeter, selfMeter *meter
+	recorder               recorder
 
 	ending      ending
 	last        reading
@@ -71,12 +72,14 @@ type monitor struct {
 }
 
 func newMonitor(r *run, progress func(results.Progress)) *monitor {
-	return &monitor{
+	m := &monitor{
 		run:         r,
 		progress:    progress,
 		brokerMeter: newMeter(cmp.Or(r.info.PID, r.target.pid)),
 		selfMeter:   newMeter(os.Getpid()),
 	}
+	m.startRecording()
+	return m
 }
 
 func (m *monitor) watch(ctx context.Context, sendingEnded <-chan time.Duration) {
@@ -137,6 +140,7 @@ func (m *monitor) sample() {
 	m.last = now
 	m.brokerMeter.sample()
 	m.selfMeter.sample()
+	m.record(now)
 
 	if m.progress != nil {
 		m.progress(results.Progress{

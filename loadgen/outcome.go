@@ -57,6 +57,7 @@ func (m *monitor) result() results.Run {
 	if m.ending == drained && s.Consumers > 0 {
 		out.DrainSeconds = new(max(end.lastReceipt-m.sendingEnd, 0).Seconds())
 	}
+	m.finishRecording(&out, end)
 	m.audit(&out)
 	out.Failures = append(m.auditFailures(&out, end), s.Thresholds.broken(&out)...)
 	out.Warnings = m.warnings(end)

@@ -1,12 +1,17 @@
-// Package results holds what load runs measured, and writes it as tables and
-// JSON. A nil figure was not measured, which is not the same as zero.
+// Package results holds what load runs measured, and writes it as tables, JSON
+// and reports. A nil figure was not measured, which is not the same as zero.
 package results
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
-	"runtime"
+	"regexp"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // formatVersion changes when a field of the JSON changes its meaning.
@@ -17,16 +22,9 @@ type Report struct {
 	Format    int       `json:"format"`
 	Generator string    `json:"generator"` // its version
 	Host      Host      `json:"host"`
+	Command   string    `json:"command,omitempty"` // that repeats the runs, without secrets
 	Runs      []Run     `json:"runs"`
 	Summaries []Summary `json:"summaries"`
-}
-
-// Host is where the generator ran.
-type Host struct {
-	OS        string `json:"os"`
-	Arch      string `json:"arch"`
-	CPUs      int    `json:"cpus"`
-	GoVersion string `json:"go"`
 }
 
 // Run is one scenario played against one target.
@@ -67,6 +65,8 @@ type Run struct {
 	Broker    *Usage `json:"broker"`
 	Generator *Usage `json:"generator"` // the client library included
 
+	NotStarted  bool     `json:"not_started,omitempty"` // Error says why, and nothing was measured
+	Unfinished  bool     `json:"unfinished,omitempty"`  // it ended before everything was confirmed and consumed
 	Interrupted bool     `json:"interrupted,omitempty"`
 	Error       string   `json:"error,omitempty"`    // what ended the run early
 	Failures    []string `json:"failures,omitempty"` // of the audit and the thresholds
@@ -109,6 +109,8 @@ type Latency struct {
 	P99   float64 `json:"p99"`
 	P999  float64 `json:"p999"`
 	Max   float64 `json:"max"`
+
+	HDR Histogram `json:"hdr,omitempty"`
 }
 
 // Usage is what a process used during a run.
@@ -122,15 +124,36 @@ func NewReport(generator string, runs []Run) Report {
 	return Report{
 		Format:    formatVersion,
 		Generator: generator,
-		Host:      Host{OS: runtime.GOOS, Arch: runtime.GOARCH, CPUs: runtime.NumCPU(), GoVersion: runtime.Version()},
+		Host:      thisHost(),
 		Runs:      runs,
 		Summaries: summarize(runs),
 	}
 }
 
-// WriteJSON writes the result file.
+// innerBreak matches the line breaks within a run's stages and samples.
+var innerBreak = regexp.MustCompile(`\n {10,}|\n {8}(\})`)
+
+// WriteJSON writes the result file, with one line for each sample.
 func (r Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err == nil {
+		_, err = w.Write(append(innerBreak.ReplaceAll(text, []byte("$1")), '\n'))
+	}
+	return err
+}
+
+// ReadJSON reads a result file. Its summaries are worked out anew from its runs.
+func ReadJSON(text []byte) (r Report, err error) {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err := json.Unmarshal(text, &r); err != nil {
+		return r, fmt.Errorf("not a result file: %w", err)
+	}
+	if r.Format > formatVersion {
+		return r, fmt.Errorf("its format is %d, and this version reads up to %d", r.Format, formatVersion)
+	}
+	if r.Format < 1 || len(r.Runs) == 0 {
+		return r, errors.New("not a result file: it holds no runs")
+	}
+	r.Summaries = summarize(r.Runs)
+	return r, nil
 }
