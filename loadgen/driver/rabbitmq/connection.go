@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -18,21 +17,7 @@ type connection struct {
 	socket *socket
 }
 
-// dial logs in at the first host that lets it, starting from the nth.
-func dial(ctx context.Context, address driver.Address, n int) (*connection, error) {
-	failures := []error{errors.New("cannot log in to RabbitMQ")}
-	for i := range address.Hosts {
-		host := address.Hosts[(n+i)%len(address.Hosts)]
-		c, err := dialHost(ctx, address, host)
-		if err == nil {
-			return c, nil
-		}
-		failures = append(failures, fmt.Errorf("%s: %w", host, err))
-	}
-	return nil, errors.Join(failures...)
-}
-
-func dialHost(ctx context.Context, address driver.Address, host string) (*connection, error) {
+func dial(ctx context.Context, address driver.Address, host string) (*connection, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", host)
 	if err != nil {
 		return nil, err

@@ -67,7 +67,7 @@ func must(t *testing.T, err error) {
 
 // admin is a channel for what a broker's owner does.
 func admin(t *testing.T, host string) *amqp.Channel {
-	c, err := dial(t.Context(), driver.Address{Hosts: []string{host}}, 0)
+	c, err := dial(t.Context(), driver.Address{}, host)
 	must(t, err)
 	t.Cleanup(c.hangUp)
 	channel, err := c.Channel()
@@ -113,7 +113,6 @@ func secured(t *testing.T, open driver.Opener, address driver.Address) {
 			if err == nil || strings.Contains(err.Error(), "s3cr") || name == "CA" && !strings.Contains(err.Error(), "certificate") {
 				t.Errorf("got %v", err)
 			}
-			t.Log(err)
 		})
 	}
 }

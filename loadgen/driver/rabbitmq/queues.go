@@ -103,7 +103,7 @@ func (b *queueBroker) connect(ctx context.Context) (*connection, error) {
 	b.mu.Lock()
 	n := len(b.connections)
 	b.mu.Unlock()
-	c, err := dial(ctx, b.spec.Address, n)
+	c, err := firstHost(ctx, b.spec.Address, n, dial)
 	if err != nil {
 		return nil, err
 	}
@@ -273,7 +273,7 @@ func (b *queueBroker) remove() error {
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, errSilent)
 	defer cancel()
-	c, err := dial(ctx, b.spec.Address, 0)
+	c, err := firstHost(ctx, b.spec.Address, 0, dial)
 	if err != nil {
 		return err
 	}

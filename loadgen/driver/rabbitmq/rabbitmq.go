@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -31,6 +32,20 @@ func login(a driver.Address) (user, password, vhost string) {
 		return "guest", cmp.Or(a.Password, "guest"), vhost
 	}
 	return a.User, a.Password, vhost
+}
+
+// firstHost logs in at the first host that lets it, starting from the nth.
+func firstHost[T any](ctx context.Context, address driver.Address, n int, dial func(context.Context, driver.Address, string) (*T, error)) (*T, error) {
+	var failures []error
+	for i := range address.Hosts {
+		host := address.Hosts[(n+i)%len(address.Hosts)]
+		c, err := dial(ctx, address, host)
+		if err == nil {
+			return c, nil
+		}
+		failures = append(failures, fmt.Errorf("at %s: %w", host, err))
+	}
+	return nil, fmt.Errorf("cannot log in to RabbitMQ %w", errors.Join(failures...))
 }
 
 // fitting returns how many of the largest bodies fit in bytes, from 1 to most.

@@ -4,13 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"reflect"
-	"strings"
 	"sync"
 
-	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/logs"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"github.com/spillway-mq/spillway/loadgen/driver"
@@ -36,27 +31,16 @@ type streamBroker struct {
 	made         []string
 }
 
-// silence keeps the library from writing across the generator's display.
-type silence struct{}
-
-func (silence) Info(string, ...any)  {}
-func (silence) Error(string, ...any) {}
-func (silence) Debug(string, ...any) {}
-func (silence) Warn(string, ...any)  {}
-
-var silenceLibrary = sync.OnceFunc(func() { logs.SetLogger(silence{}) })
-
 // OpenStream reaches RabbitMQ over the stream protocol. It takes the options
 // window (unconfirmed messages) and sub-entry (messages stored as one entry).
 func OpenStream(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
-	silenceLibrary()
 	b := &streamBroker{spec: spec}
 	if err := b.configure(); err != nil {
 		return nil, err
 	}
 	b.alive, b.end = context.WithCancelCause(context.Background())
 	var err error
-	if b.control, err = b.connect(ctx); err != nil {
+	if b.control, err = firstHost(ctx, b.spec.Address, 0, dialStream); err != nil {
 		return nil, err
 	}
 	b.version = "RabbitMQ " + serverVersion(b.control)
@@ -100,62 +84,9 @@ func (b *streamBroker) configure() error {
 	return nil
 }
 
-// connect logs in. An environment has one connection to each node that it uses.
-func (b *streamBroker) connect(ctx context.Context) (*stream.Environment, error) {
-	address := b.spec.Address
-	user, password, vhost := login(address)
-	failures := []error{errors.New("cannot log in to RabbitMQ")}
-	for _, host := range address.Hosts {
-		name, port, err := net.SplitHostPort(host)
-		if err != nil {
-			return nil, err
-		}
-		// Socket buffers of 0 are the kernel's to size; the library would fix them at 8 KiB.
-		options := stream.NewEnvironmentOptions().SetMaxProducersPerClient(254).SetMaxConsumersPerClient(254).SetReadBuffer(0).SetWriteBuffer(0)
-		// The library joins these into a URL as they are, and unescapes the virtual host twice.
-		node := &stream.Broker{
-			Scheme: "rabbitmq-stream", Host: strings.TrimSuffix(host, ":"+port), Port: port,
-			User: url.User(user).String(), Password: url.User(password).String(), Vhost: url.PathEscape(url.QueryEscape(vhost)),
-		}
-		if address.TLS != nil {
-			config := address.TLS.Clone()
-			if config.ServerName == "" {
-				config.ServerName = name
-			}
-			node.Scheme = "rabbitmq-stream+tls"
-			options.SetTLSConfig(config)
-		}
-		options.ConnectionParameters = []*stream.Broker{node}
-		var environment *stream.Environment
-		if err = within(ctx, func() (err error) {
-			environment, err = stream.NewEnvironment(options)
-			return err
-		}); err == nil {
-			return environment, nil
-		}
-		if quoting, ok := errors.AsType[*url.Error](err); ok {
-			err = quoting.Err // without the URL, which has the password
-		}
-		failures = append(failures, fmt.Errorf("%s: %w", host, err))
-	}
-	return nil, errors.Join(failures...)
-}
-
-// serverVersion reads what the library learns at the login and has no method for.
-func serverVersion(environment *stream.Environment) string {
-	field := reflect.ValueOf(environment)
-	for _, name := range []string{"locator", "client", "serverProperties"} {
-		field = field.Elem().FieldByName(name)
-	}
-	if version := field.MapIndex(reflect.ValueOf("version")); version.IsValid() {
-		return version.String()
-	}
-	return "of unknown version"
-}
-
 // attach gives a producer or consumer connections of its own.
 func (b *streamBroker) attach(ctx context.Context, use func(*stream.Environment) error) error {
-	environment, err := b.connect(ctx)
+	environment, err := firstHost(ctx, b.spec.Address, 0, dialStream)
 	if err != nil {
 		return err
 	}
