@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spillway-mq/spillway/results"
 )
 
 // Compare plays a scenario against each target in turn, for a number of rounds,
-// so that whatever else the machine does falls on all of them. It stops at a run
-// that is interrupted or cannot start, and returns the runs so far either way.
+// so that whatever else the machine does falls on all of them. A run that cannot
+// start has a result that says why. An interruption ends it, with the runs so far.
 func Compare(ctx context.Context, s Scenario, targets []Target, rounds int, progress func(results.Progress)) ([]results.Run, error) {
 	var runs []results.Run
 	for round := 1; round <= rounds; round++ {
@@ -22,8 +23,10 @@ func Compare(ctx context.Context, s Scenario, targets []Target, rounds int, prog
 					progress(p)
 				}
 			})
-			if err != nil {
+			if err != nil && ctx.Err() != nil {
 				return runs, err
+			} else if err != nil {
+				run = results.Run{Target: t.Name, Scenario: s.Name, NotStarted: true, Error: strings.TrimPrefix(err.Error(), t.Name+": ")}
 			}
 			run.Round = round
 			if runs = append(runs, run); run.Interrupted {

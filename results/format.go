@@ -2,10 +2,8 @@ package results
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"strings"
-	"text/tabwriter"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
@@ -40,6 +38,15 @@ func seconds(s float64) string      { return Micros(s * 1e6) }
 func perSecond(rate float64) string { return humanize.Comma(int64(math.Round(rate))) + "/s" }
 func byteCount(n int64) string      { return humanize.IBytes(uint64(n)) }
 
+func size(bytes float64) string { return byteCount(int64(bytes)) }
+
+func nanos(ns float64) string {
+	if ns < 999.5 {
+		return threeDigits(ns) + " ns"
+	}
+	return threeDigits(ns/1e3) + " µs"
+}
+
 func ifMeasured[T any](value *T, format func(T) string) string {
 	if value == nil {
 		return notMeasured
@@ -64,16 +71,20 @@ func printable(text string) string {
 	}, text)
 }
 
-// page lays out rows, aligning the columns of those that are adjacent.
-type page struct{ columns *tabwriter.Writer }
+// page takes rows of cells, which a terminal, Markdown and HTML each lay out in their own way.
+type page struct{ rows *[][]string }
 
-func newPage(w io.Writer) page { return page{tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)} }
+// rowsOf returns the rows that fill writes.
+func rowsOf(fill func(page)) (rows [][]string) {
+	fill(page{&rows})
+	return rows
+}
 
 func (p page) row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = printable(cell)
 	}
-	fmt.Fprintln(p.columns, strings.Join(cells, "\t"))
+	*p.rows = append(*p.rows, cells)
 }
 
 // list writes one row per item, with the label on the first.

@@ -32,7 +32,7 @@ func TestTable(t *testing.T) {
 	zero := new(int64(0))
 	run := Run{
 		Seconds: 2, Sent: 1500, Confirmed: new(int64(1500)), Received: 1500, Lost: zero, Duplicated: zero, Reordered: zero,
-		Stages:  []Stage{{Name: "peak", Seconds: 1.5, Offered: new(1000.0), Sent: 999.6, Accepted: new(990.0), Consumed: 100, Backlog: 1335}},
+		Stages:  []Stage{{Name: "peak", Seconds: 1.5, Offered: new(1000.0), Sent: 999.6, Accepted: new(990.0), Consumed: new(100.0), Backlog: new(int64(1335))}},
 		Latency: &Latency{P50: 204.3, P90: 999.7, P99: 12_345, P999: 999_900, Max: 61e6},
 		Broker:  &Usage{CPUSeconds: 0.5, PeakRSS: 64 << 20},
 	}
@@ -85,7 +85,7 @@ func TestComparisonHasMediansAndRatios(t *testing.T) {
 	}
 	runs = append(runs, Run{Target: "a", Throughput: new(1.0), Interrupted: true})
 	mustContain(t, written(t, NewReport("v", runs).WriteComparison),
-		"median | a | b | a / b", "throughput | 500/s | 100/s | 5.00x", "confirm p99 | 7 µs | not measured | -",
+		"a | 500/s | 1 of 4 runs left out | 160% | 1.00x", "b | 100/s | gives less | 160% | 5.00x", "7 µs | not measured",
 		"gives less | stores nothing", "INTERRUPTED")
 }
 

@@ -2,46 +2,45 @@ package results
 
 import (
 	"fmt"
-	"io"
+	"regexp"
 	"slices"
+	"strings"
 )
 
-// Summary holds the medians of one target's runs, leaving out those that were
-// interrupted or ended by an error.
+// Summary holds the medians of one target's sound runs.
 type Summary struct {
 	Target     string   `json:"target"`
-	Runs       int      `json:"runs"`
+	Runs       int      `json:"runs"` // that count
 	Throughput *float64 `json:"throughput"`
+	Slowest    *float64 `json:"throughput_min"`
+	Fastest    *float64 `json:"throughput_max"`
 	P50        *float64 `json:"p50_us"`
 	P99        *float64 `json:"p99_us"`
 	P999       *float64 `json:"p999_us"`
 	ConfirmP99 *float64 `json:"confirm_p99_us"`
 	BrokerCPU  *float64 `json:"broker_cpu_ns_per_message"` // per message received
 	BrokerRSS  *float64 `json:"broker_peak_rss_bytes"`
+	Flags      []string `json:"flags,omitempty"` // what must be read beside the figures
 }
 
-// figures are the rows of a comparison.
-var figures = []struct {
-	name    string
-	of      func(*Run) *float64
-	summary func(*Summary) **float64
-	format  func(float64) string
-}{
-	{"throughput", func(r *Run) *float64 { return r.Throughput },
-		func(s *Summary) **float64 { return &s.Throughput }, perSecond},
-	{"latency p50", func(r *Run) *float64 { return part(r.Latency, func(l Latency) float64 { return l.P50 }) },
-		func(s *Summary) **float64 { return &s.P50 }, Micros},
-	{"latency p99", func(r *Run) *float64 { return part(r.Latency, func(l Latency) float64 { return l.P99 }) },
-		func(s *Summary) **float64 { return &s.P99 }, Micros},
-	{"latency p99.9", func(r *Run) *float64 { return part(r.Latency, func(l Latency) float64 { return l.P999 }) },
-		func(s *Summary) **float64 { return &s.P999 }, Micros},
-	{"confirm p99", func(r *Run) *float64 { return part(r.Confirm, func(l Latency) float64 { return l.P99 }) },
-		func(s *Summary) **float64 { return &s.ConfirmP99 }, Micros},
-	{"broker CPU per message", (*Run).brokerNanosPerMessage,
-		func(s *Summary) **float64 { return &s.BrokerCPU }, func(ns float64) string { return threeDigits(ns) + " ns" }},
-	{"broker peak RSS", func(r *Run) *float64 { return part(r.Broker, func(u Usage) float64 { return float64(u.PeakRSS) }) },
-		func(s *Summary) **float64 { return &s.BrokerRSS }, func(n float64) string { return byteCount(int64(n)) }},
+// figure is one number by which runs are compared.
+type figure struct {
+	name   string
+	of     func(*Run) *float64
+	format func(float64) string
 }
+
+var (
+	throughput  = figure{"throughput", func(r *Run) *float64 { return r.Throughput }, perSecond}
+	latencyP50  = figure{"p50", func(r *Run) *float64 { return part(r.Latency, func(l Latency) float64 { return l.P50 }) }, Micros}
+	latencyP99  = figure{"p99", func(r *Run) *float64 { return part(r.Latency, p99) }, Micros}
+	latencyP999 = figure{"p99.9", func(r *Run) *float64 { return part(r.Latency, func(l Latency) float64 { return l.P999 }) }, Micros}
+	confirmP99  = figure{"confirm p99", func(r *Run) *float64 { return part(r.Confirm, p99) }, Micros}
+	brokerCPU   = figure{"broker CPU per message", (*Run).brokerNanosPerMessage, nanos}
+	brokerRSS   = figure{"broker peak RSS", func(r *Run) *float64 { return part(r.Broker, func(u Usage) float64 { return float64(u.PeakRSS) }) }, size}
+)
+
+func p99(l Latency) float64 { return l.P99 }
 
 func part[T any](whole *T, pick func(T) float64) *float64 {
 	if whole == nil {
@@ -57,93 +56,111 @@ func (r *Run) brokerNanosPerMessage() *float64 {
 	return new(r.Broker.CPUSeconds * 1e9 / float64(r.Received))
 }
 
+// sound reports whether a run did the whole job, so that its figures count. One
+// that only broke a threshold does: leaving it out would flatter the target.
+func (r *Run) sound() bool {
+	some := func(n *int64) bool { return n != nil && *n > 0 }
+	return r.Error == "" && !r.Interrupted && !r.Unfinished && r.Corrupt == 0 &&
+		!some(r.Lost) && !some(r.Duplicated) && !some(r.Reordered)
+}
+
+// rounds is the runs of one target: at least one.
+type rounds []*Run
+
 // byTarget groups runs, in the order in which their targets first appear.
-func byTarget(runs []Run) (groups [][]*Run) {
+func byTarget(runs []Run) (groups []rounds) {
 	for i := range runs {
 		run := &runs[i]
-		if g := slices.IndexFunc(groups, func(g []*Run) bool { return g[0].Target == run.Target }); g >= 0 {
+		if g := slices.IndexFunc(groups, func(g rounds) bool { return g[0].Target == run.Target }); g >= 0 {
 			groups[g] = append(groups[g], run)
 		} else {
-			groups = append(groups, []*Run{run})
+			groups = append(groups, rounds{run})
 		}
 	}
 	return groups
 }
 
-func summarize(runs []Run) (summaries []Summary) {
-	for _, group := range byTarget(runs) {
-		s := Summary{Target: group[0].Target}
-		whole := slices.DeleteFunc(group, func(r *Run) bool { return r.Interrupted || r.Error != "" })
-		s.Runs = len(whole)
-		for _, figure := range figures {
-			var values []float64
-			for _, run := range whole {
-				if value := figure.of(run); value != nil {
-					values = append(values, *value)
-				}
-			}
-			*figure.summary(&s) = median(values)
-		}
-		summaries = append(summaries, s)
-	}
-	return summaries
+func (g rounds) where(keep func(*Run) bool) rounds {
+	return slices.DeleteFunc(slices.Clone(g), func(r *Run) bool { return !keep(r) })
 }
 
-func median(values []float64) *float64 {
+// values gives a figure of each sound run, from the least.
+func (g rounds) values(f figure) (values []float64) {
+	for _, run := range g.where((*Run).sound) {
+		if value := f.of(run); value != nil {
+			values = append(values, *value)
+		}
+	}
+	slices.Sort(values)
+	return values
+}
+
+func (g rounds) median(f figure) *float64 {
+	values := g.values(f)
 	n := len(values)
 	if n == 0 {
 		return nil
 	}
-	slices.Sort(values)
 	return new((values[(n-1)/2] + values[n/2]) / 2)
 }
 
-// WriteComparison writes each target's medians, the ratio of the first target
-// to each other, and how every run ended. The report holds at least one run.
-func (r Report) WriteComparison(w io.Writer) error {
-	return writePage(w, func(p page) {
-		r.Runs[0].writeHeading(p, "compared")
-		r.writeMedians(p)
-		for _, group := range byTarget(r.Runs) {
-			p.row()
-			p.row(group[0].Target)
-			var rounds, warnings []string
-			for _, run := range group {
-				rounds = append(rounds, ifMeasured(run.Throughput, perSecond)+"   "+run.Verdict())
-				warnings = append(warnings, run.Warnings...)
-			}
-			p.list("rounds", rounds)
-			group[0].writeSettings(p)
-			slices.Sort(warnings)
-			p.list("warning", slices.Compact(warnings))
-		}
+// typical is the run to draw: the sound one of median throughput, or else the first that started.
+func (g rounds) typical() *Run {
+	values := g.values(throughput)
+	median := g.where(func(r *Run) bool {
+		return r.sound() && (len(values) == 0 || r.Throughput != nil && *r.Throughput == values[len(values)/2])
 	})
+	return slices.Concat(median, g.where(func(r *Run) bool { return !r.NotStarted }), g)[0]
 }
 
-func (r Report) writeMedians(p page) {
-	first, heading := r.Summaries[0], []string{"median"}
-	for _, s := range r.Summaries {
-		heading = append(heading, s.Target)
+func (g rounds) flags() (flags []string) {
+	sound := g.where((*Run).sound)
+	switch {
+	case g.typical().NotStarted:
+		return []string{"did not start"}
+	case len(sound) == 0:
+		flags = append(flags, "no sound run")
+	case len(sound) < len(g):
+		flags = append(flags, fmt.Sprintf("%d of %d runs left out", len(g)-len(sound), len(g)))
 	}
-	for _, s := range r.Summaries[1:] {
-		heading = append(heading, fmt.Sprintf("%s / %s", first.Target, s.Target))
+	if slices.ContainsFunc(sound, func(r *Run) bool { return len(r.Failures) > 0 }) {
+		flags = append(flags, "failed a check")
 	}
-	p.row(heading...)
-	for _, figure := range figures {
-		cells := []string{figure.name}
-		for _, s := range r.Summaries {
-			cells = append(cells, ifMeasured(*figure.summary(&s), figure.format))
-		}
-		for _, s := range r.Summaries[1:] {
-			cells = append(cells, ratio(*figure.summary(&first), *figure.summary(&s)))
-		}
-		p.row(cells...)
+	if slices.ContainsFunc(g, func(r *Run) bool { return len(r.lessThanAsked()) > 0 }) {
+		flags = append(flags, givesLess)
 	}
+	return flags
 }
 
-func ratio(a, b *float64) string {
-	if a == nil || b == nil || *b == 0 {
-		return "-"
+// note is what stands beside a target's figures.
+func (g rounds) note() string {
+	notes := g.flags()
+	if slices.ContainsFunc(g.typical().Shortfalls, givesMore.MatchString) {
+		notes = append(notes, "gives more")
 	}
-	return threeDigits(*a / *b) + "x"
+	return strings.Join(notes, ", ")
+}
+
+const givesLess = "gives less"
+
+// givesMore matches the shortfall of a target that cannot give as little as the scenario asks.
+var givesMore = regexp.MustCompile(`more than (was )?asked`)
+
+func (r *Run) lessThanAsked() []string {
+	return slices.DeleteFunc(slices.Clone(r.Shortfalls), givesMore.MatchString)
+}
+
+func summarize(runs []Run) (summaries []Summary) {
+	for _, g := range byTarget(runs) {
+		s := Summary{
+			Target: g[0].Target, Runs: len(g.where((*Run).sound)), Flags: g.flags(),
+			Throughput: g.median(throughput), P50: g.median(latencyP50), P99: g.median(latencyP99), P999: g.median(latencyP999),
+			ConfirmP99: g.median(confirmP99), BrokerCPU: g.median(brokerCPU), BrokerRSS: g.median(brokerRSS),
+		}
+		if rates := g.values(throughput); len(rates) > 0 {
+			s.Slowest, s.Fastest = &rates[0], &rates[len(rates)-1]
+		}
+		summaries = append(summaries, s)
+	}
+	return summaries
 }

@@ -4,17 +4,21 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 )
 
-// writePage writes what fill lays out, and returns the first error of w.
+// writePage writes what fill lays out, aligning the columns of adjacent rows, and returns the first error of w.
 func writePage(w io.Writer, fill func(page)) error {
 	buffered := bufio.NewWriter(w)
-	p := newPage(buffered)
-	fill(p)
-	if err := p.columns.Flush(); err != nil {
+	columns := tabwriter.NewWriter(buffered, 0, 0, 3, ' ', 0)
+	for _, cells := range rowsOf(fill) {
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	if err := columns.Flush(); err != nil {
 		return err
 	}
 	return buffered.Flush()
@@ -23,6 +27,10 @@ func writePage(w io.Writer, fill func(page)) error {
 // WriteTable writes the run for a person to read.
 func (r *Run) WriteTable(w io.Writer) error {
 	return writePage(w, func(p page) {
+		if r.NotStarted {
+			p.row(r.Target, r.Verdict())
+			return
+		}
 		r.writeHeading(p, "on "+r.Target)
 		r.writeStages(p)
 		p.row()
@@ -42,7 +50,9 @@ func (r *Run) writeHeading(p page, detail string) {
 		title += ": " + r.Workload.Description
 	}
 	p.row(title)
-	p.row(r.Workload.describe())
+	if !r.NotStarted {
+		p.row(r.Workload.describe())
+	}
 	p.row()
 }
 
@@ -115,9 +125,16 @@ func (r *Run) writeTotals(p page) {
 }
 
 func (r *Run) writeSettings(p page) {
+	if r.NotStarted {
+		return
+	}
 	p.list("settings", append([]string{r.BrokerVersion}, r.Settings...))
-	p.list("gives less", r.Shortfalls)
+	less := r.lessThanAsked()
+	p.list(givesLess, less)
+	p.list("note", slices.DeleteFunc(slices.Clone(r.Shortfalls), func(s string) bool { return slices.Contains(less, s) }))
 }
+
+func (r *Run) passed() bool { return r.Error == "" && len(r.Failures) == 0 && !r.Interrupted }
 
 // Verdict says in one line how the run ended.
 func (r *Run) Verdict() string {

@@ -31,7 +31,6 @@ func (s Sample) end() float64 { return s.Start + s.Seconds }
 func (s Sample) Join(next Sample) Sample {
 	seconds := s.Seconds + next.Seconds
 	mean := func(a, b float64) float64 { return (a*s.Seconds + b*next.Seconds) / seconds }
-	larger := func(a, b int64) int64 { return max(a, b) }
 	return Sample{
 		Start: s.Start, Seconds: seconds,
 		Offered: both(s.Offered, next.Offered, mean), Sent: mean(s.Sent, next.Sent),

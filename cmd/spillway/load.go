@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +24,9 @@ type loadFlags struct {
 	Consumers  *count         `placeholder:"N" help:"Consumers, each with a connection."`
 	Persistent *bool          `help:"Sync to disk before each confirm; --persistent=false does not."`
 	MaxP99     *time.Duration `name:"max-p99" placeholder:"100ms" help:"Exit with status 3 if end-to-end p99 is higher."`
-	JSON       string         `name:"json" placeholder:"FILE" help:"Also write the results as JSON; - writes them to stdout in place of the table."`
+	Output     outputFlags    `embed:""`
+
+	command string // that repeats the run; prepare sets it
 }
 
 type loadCmd struct {
@@ -89,10 +90,8 @@ func (f *loadFlags) prepare(urls []string) (loadgen.Scenario, []loadgen.Target, 
 	if err != nil {
 		return scenario, nil, withStatus(exitUsage, err)
 	}
-	if f.JSON != "" && f.JSON != "-" {
-		err = checkWritable(f.JSON)
-	}
-	return scenario, targets, err
+	f.command = repeatCommand(os.Args[1:], urls, targets)
+	return scenario, targets, checkOutputs(f.Output.outputs())
 }
 
 func asInt(c *count) *int {
@@ -117,17 +116,8 @@ func checkWritable(path string) error {
 
 // report writes the results, and returns the error that gives the exit status.
 func (f *loadFlags) report(std *streams, report results.Report, writeTable func(io.Writer) error) error {
-	var err error
-	switch f.JSON {
-	case "":
-		err = writeTable(std.out)
-	case "-":
-		err = report.WriteJSON(std.out)
-	default:
-		var file bytes.Buffer
-		err = errors.Join(report.WriteJSON(&file), os.WriteFile(f.JSON, file.Bytes(), 0o666), writeTable(std.out))
-	}
-	if err != nil {
+	report.Command = f.command
+	if err := writeOutputs(std, f.Output.outputs(), []results.Report{report}, writeTable); err != nil {
 		return err
 	}
 	for _, run := range report.Runs {

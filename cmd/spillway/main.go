@@ -34,6 +34,7 @@ type commands struct {
 	Check       checkCmd       `cmd:"" help:"Verify a data directory, and salvage a damaged one."`
 	Load        loadCmd        `cmd:"" help:"Run a load scenario and audit every message."`
 	Compare     compareCmd     `cmd:"" help:"Run one scenario against several brokers."`
+	Report      reportCmd      `cmd:"" help:"Turn saved results into a report, merge them, or find regressions."`
 	Version     versionCmd     `cmd:"" help:"Print the version."`
 }
 
