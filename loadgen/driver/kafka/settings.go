@@ -16,9 +16,10 @@ import (
 
 const (
 	defaultBatchBytes = 1_000_000 // just under what a broker takes by default
-	defaultFetchBytes = 1 << 20
-	maxBatchBytes     = 64 << 20 // under the 100 MiB that a broker takes in one request
-	recordRoom        = 16 << 10 // for the key, headers and framing beside the largest body
+	defaultFetchBytes = 8 << 20   // with the usual 1 MiB, a consumer falls behind one producer
+	maxBatchBytes     = 64 << 20  // under the 100 MiB that a broker takes in one request
+	recordRoom        = 16 << 10  // for the key, headers and framing beside the largest body
+	parallelAppends   = 16        // twice the request threads that a broker has by default
 
 	// A producer's unconfirmed messages are bounded as in the Java client, by bytes.
 	windowBytes    = 32 << 20
@@ -51,12 +52,8 @@ func newSettings(spec driver.Spec) (s settings, err error) {
 		return s, errors.New("the target parameters partitions and replicas cannot change existing topics")
 	}
 
-	partitions := 1
-	if !spec.Topic {
-		partitions = max(spec.Consumers, 1)
-	}
 	var errs [7]error
-	s.partitions, errs[0] = a.Count("partitions", partitions)
+	s.partitions, errs[0] = a.Count("partitions", defaultPartitions(spec))
 	s.replicas, errs[1] = a.Count("replicas", -1)
 	s.batchBytes, errs[2] = a.Count("batch_bytes", defaultBatchBytes)
 	s.fetchBytes, errs[3] = a.Count("fetch_bytes", defaultFetchBytes)
@@ -69,6 +66,16 @@ func newSettings(spec driver.Spec) (s settings, err error) {
 	}
 	s.window = uint64(max(windowBytes/(spec.Size+recordOverhead), 1))
 	return s, errors.Join(errs[:]...)
+}
+
+// defaultPartitions lets producers append and sync side by side, which a
+// partition does one batch at a time, and gives competing consumers equal shares.
+func defaultPartitions(spec driver.Spec) int {
+	partitions := max(min(spec.Producers, parallelAppends)/max(len(spec.Destinations), 1), 1)
+	if spec.Topic || spec.Consumers == 0 {
+		return partitions
+	}
+	return (partitions + spec.Consumers - 1) / spec.Consumers * spec.Consumers
 }
 
 func chooseAcks(spec driver.Spec) (string, error) {
