@@ -1,8 +1,10 @@
 package loadgen
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -11,26 +13,53 @@ import (
 	"strings"
 
 	"github.com/spillway-mq/spillway/loadgen/driver"
+	"github.com/spillway-mq/spillway/loadgen/driver/kafka"
 	"github.com/spillway-mq/spillway/loadgen/driver/nats"
+	"github.com/spillway-mq/spillway/loadgen/driver/rabbitmq"
 	"github.com/spillway-mq/spillway/loadgen/driver/spillway"
 )
 
 // Target is a broker to load.
 type Target struct {
-	Name string // its label, or its URL without credentials
+	Name string // its label, or its URL without the login
 
-	open         driver.Opener
+	open         driver.Opener // it fills in Spec.Address
+	address      driver.Address
+	url          string
 	remote       bool // it may be on another host
-	keepsBacklog bool // messages that the run leaves stay there
+	keepsBacklog bool
 	pid          int
-	prefetch     int
 	secrets      []string
 }
 
-const targetForms = "local, inproc, spillway://HOST:PORT, unix:///PATH or nats://HOST:PORT"
+// URL returns the target as it was given, but with no secret: a password that
+// was in it becomes password_env=PASSWORD.
+func (t Target) URL() string { return t.url }
 
-// ParseTargets reads the URLs of targets, and contacts nothing. The target "local"
-// runs executable, which is the spillway command. No error repeats a password.
+// scheme is a kind of target. One with no port has no hosts.
+type scheme struct {
+	open          driver.Opener
+	port, tlsPort string // the defaults; tlsPort only where it differs
+	tls           bool   // always
+	path          bool   // it may follow the hosts
+}
+
+func schemes(executable string) map[string]scheme {
+	return map[string]scheme{
+		"local":           {open: spillway.Local(executable)},
+		"inproc":          {open: spillway.InProcess},
+		"unix":            {open: spillway.Open},
+		"spillway":        {open: spillway.Open, port: "7420"},
+		"nats":            {open: nats.Open, port: "4222"},
+		"kafka":           {open: kafka.Open, port: "9092"},
+		"amqp":            {open: rabbitmq.Open, port: "5672", tlsPort: "5671", path: true},
+		"amqps":           {open: rabbitmq.Open, port: "5671", tls: true, path: true},
+		"rabbitmq-stream": {open: rabbitmq.OpenStream, port: "5552", tlsPort: "5551", path: true},
+	}
+}
+
+// ParseTargets reads the URLs of targets and the files that they name, and contacts nothing.
+// The target "local" runs executable, which is the spillway command. No error repeats a password.
 func ParseTargets(urls []string, executable string) ([]Target, error) {
 	var targets []Target
 	for _, text := range urls {
@@ -46,112 +75,148 @@ func ParseTargets(urls []string, executable string) ([]Target, error) {
 	return targets, nil
 }
 
-func parseTarget(text, executable string) (Target, error) {
-	address, query, _ := strings.Cut(text, "?")
-	scheme, rest, isURL := strings.Cut(address, "://")
-	if kind, path, found := strings.Cut(address, ":"); found && strings.EqualFold(kind, "unix") { // unix:PATH too, as serve spells it
-		scheme, rest, isURL = kind, strings.TrimPrefix(path, "//"), true
-	}
-	scheme = strings.ToLower(scheme)
-	t := Target{Name: scheme}
-
-	var hosts string
-	if isURL && scheme != "unix" {
+func parseTarget(text, executable string) (t Target, err error) {
+	location, query, _ := strings.Cut(strings.TrimSpace(text), "?")
+	name, rest, _ := strings.Cut(location, ":")
+	name = strings.ToLower(name)
+	rest, isURL := strings.CutPrefix(rest, "//")
+	kind, known := schemes(executable)[name]
+	params, err := parseParameters(query)
+	var credentials string
+	switch {
+	case name == "unix" && rest != "": // unix:PATH too, as serve spells it
+		t.Name, t.address.Path = "unix://"+rest, rest
+	case !known || name == "unix" || isURL != (kind.port != "") || !isURL && rest != "":
+		return t, errors.New("unknown kind of target: use " + targetForms())
+	case isURL:
 		at := strings.LastIndex(rest, "@")
-		credentials := rest[:max(at, 0)]
+		credentials, rest = rest[:max(at, 0)], strings.TrimSuffix(rest[at+1:], "/")
 		if strings.ContainsAny(credentials, "/#,") || strings.Contains(query, "@") {
 			return t, errors.New("a target's password and parameters must have @, /, ?, # and commas percent-encoded")
 		}
-		if err := t.keepSecret(credentials); err != nil {
-			return t, err
-		}
-		hosts = strings.TrimSuffix(rest[at+1:], "/")
-		if err := t.locate(hosts); err != nil {
-			return t, err
-		}
-		t.Name = scheme + "://" + hosts
-	}
-
-	switch {
-	case !isURL && scheme == "local":
-		t.open = spillway.Local(executable)
-	case !isURL && scheme == "inproc":
-		t.open = spillway.InProcess
-	case isURL && scheme == "spillway":
-		t.open, t.keepsBacklog = spillway.Dial(scheme+"://"+rest), true
-	case isURL && scheme == "unix":
-		t.Name = "unix://" + rest
-		t.open, t.keepsBacklog = spillway.Dial(t.Name), true
-	case isURL && scheme == "nats":
-		t.open = nats.Dial(scheme + "://" + rest)
+		t.Name = name + "://" + rest
 	default:
-		return Target{}, errors.New("unknown kind of target: use " + targetForms)
+		t.Name = name
 	}
-	return t, t.readParameters(query)
-}
+	if err != nil {
+		return t, err
+	}
 
-// keepSecret notes what redact must hide: the password, or a token given alone.
-func (t *Target) keepSecret(credentials string) error {
-	secret := credentials[strings.Index(credentials, ":")+1:]
-	decoded, err := url.PathUnescape(secret)
-	if _, parseErr := url.Parse("//" + credentials + "@host"); err != nil || parseErr != nil {
-		return errors.New("a target's user and password must have special characters percent-encoded")
-	}
-	if secret != "" {
-		t.secrets = []string{secret, decoded}
-	}
-	return nil
-}
-
-// locate judges by the spelling of each host, so it makes no look-up.
-func (t *Target) locate(hosts string) error {
-	for address := range strings.SplitSeq(hosts, ",") {
-		host, port, err := net.SplitHostPort(address)
-		if err != nil {
-			host, port = strings.Trim(address, "[]"), "0" // the client has a default
+	shown := maps.Clone(params)
+	if isURL && name != "unix" {
+		if err := t.readLogin(credentials, params, shown); err != nil {
+			return t, err
 		}
-		if _, err := strconv.ParseUint(port, 10, 16); err != nil || host == "" {
-			return errors.New("a target needs a host and a port number: use " + targetForms)
+		if t.address.TLS, err = readTLS(params, kind.tls); err != nil {
+			return t, err
+		}
+		if err := t.locate(kind, rest); err != nil {
+			return t, err
+		}
+	}
+	t.url = t.Name + shown.String()
+	if err := t.readParameters(params); err != nil {
+		return t, err
+	}
+	t.open = func(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
+		spec.Address = t.address
+		return kind.open(ctx, spec)
+	}
+	return t, nil
+}
+
+func targetForms() string {
+	var names []string
+	for name, kind := range schemes("") {
+		if kind.port != "" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return "local, inproc, unix:///PATH, or SCHEME://HOST:PORT with one of " + strings.Join(names, ", ")
+}
+
+// locate reads the hosts and the path. It judges by the spelling of each host, so it makes no look-up.
+func (t *Target) locate(kind scheme, text string) (err error) {
+	hosts, path, _ := strings.Cut(text, "/")
+	if t.address.Path, err = url.PathUnescape(path); err != nil {
+		return errors.New("a target's path must have % percent-encoded")
+	} else if path != "" && !kind.path {
+		return errors.New("this kind of target takes no path after its hosts")
+	}
+	if t.address.TLS != nil && kind.tlsPort != "" {
+		kind.port = kind.tlsPort
+	}
+	for address := range strings.SplitSeq(hosts, ",") {
+		address = strings.TrimSpace(address)
+		if !strings.Contains(address[strings.LastIndex(address, "]")+1:], ":") {
+			address += ":" + kind.port
+		}
+		host, port, err := net.SplitHostPort(address)
+		if err == nil {
+			_, err = strconv.ParseUint(port, 10, 16)
+		}
+		if err != nil || host == "" {
+			return errors.New("a target needs a host and a port number, as in HOST:PORT or [IPV6]:PORT")
 		}
 		ip, err := netip.ParseAddr(host)
 		if loopback := strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback(); !loopback {
 			t.remote = true
 		}
+		t.address.Hosts = append(t.address.Hosts, address)
 	}
 	return nil
 }
 
-func (t *Target) readParameters(query string) error {
-	values, err := url.ParseQuery(query)
-	if err != nil {
-		return errors.New("a target's parameters must look like ?label=NAME&pid=123")
-	}
-	numbers := map[string]*int{"pid": &t.pid, "prefetch": &t.prefetch}
-	for key := range values {
-		value := values.Get(key)
-		if number := numbers[key]; number != nil {
-			n, err := strconv.ParseInt(value, 10, 32)
-			if *number = int(n); err != nil || n < 1 {
-				return fmt.Errorf("the target parameter %s must be a number above zero", key)
-			}
-		} else if key != "label" {
-			return fmt.Errorf("unknown target parameter %q: use label, pid or prefetch", key)
-		} else if value != "" {
-			t.Name = value
-		}
-	}
-	if t.pid != 0 && t.remote {
+// readParameters takes those that every target has, and leaves the rest to the driver.
+func (t *Target) readParameters(params parameters) (err error) {
+	if t.pid, err = (driver.Address{Options: params}).Count("pid", 0); err != nil {
+		return err
+	} else if t.pid != 0 && t.remote {
 		return errors.New("pid names a process of this host, so it needs a target on loopback")
 	}
+	params.take("pid")
+	if label := params.take("label"); label != "" {
+		t.Name = label
+	} else {
+		t.Name += params.String()
+	}
+	t.address.Options = params
 	return nil
 }
 
-// redact returns an error as one line without the target's password, which a
-// client may have quoted.
-func (t *Target) redact(err error) string {
-	text := err.Error()
-	for _, secret := range t.secrets {
-		text = strings.ReplaceAll(text, secret, "xxxxx")
+// parameters is a target's query.
+type parameters map[string]string
+
+func parseParameters(query string) (parameters, error) {
+	values, err := url.ParseQuery(query)
+	if err != nil {
+		return nil, errors.New("a target's parameters must look like ?label=NAME&pid=123")
 	}
-	return strings.ReplaceAll(text, "\n", "; ")
+	params := parameters{}
+	for name, given := range values {
+		name = strings.ToLower(name)
+		if _, twice := params[name]; twice || len(given) > 1 {
+			return nil, fmt.Errorf("the target parameter %q is given twice", name)
+		}
+		params[name] = given[0]
+	}
+	return params, nil
+}
+
+func (p parameters) take(name string) string {
+	defer delete(p, name)
+	return p[name]
+}
+
+// String returns the query with its "?", or nothing.
+func (p parameters) String() string {
+	if len(p) == 0 {
+		return ""
+	}
+	values := url.Values{}
+	for name, value := range p {
+		values.Set(name, value)
+	}
+	return "?" + strings.NewReplacer("%2F", "/", "%3A", ":").Replace(values.Encode())
 }

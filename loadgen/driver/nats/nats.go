@@ -1,12 +1,10 @@
-// Package nats drives core NATS, which has no confirms, acknowledgements or storage.
+// Package nats drives core NATS, which has no confirms, acknowledgements or storage, and JetStream, which has.
 package nats
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -16,10 +14,6 @@ import (
 )
 
 const (
-	// writeBuffer lets a busy producer make fewer system calls than the default
-	// 32 KiB. An idle one still writes at once.
-	writeBuffer = 256 << 10
-
 	// pendingLimit is how much backlog a subscriber's client holds before it
 	// drops messages. The default of 64 MiB would lose part of a flash sale.
 	pendingLimit = 1 << 30
@@ -29,27 +23,27 @@ const (
 	flushTimeout = 24 * time.Hour
 )
 
-// Dial returns an Opener for the server at a nats:// URL.
-func Dial(url string) driver.Opener {
-	return func(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
-		b := &broker{url: url, spec: spec}
-		conn, err := b.connect(ctx)
-		if err != nil {
-			return nil, errors.Join(err, b.Close())
-		}
-		b.version = "NATS " + conn.ConnectedServerVersion()
-		return b, nil
+// Open reaches a server, to use core NATS.
+func Open(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
+	if err := spec.Address.CheckOptions(); err != nil {
+		return nil, err
 	}
+	b := &broker{spec: spec}
+	conn, err := b.connect(ctx, spec.Address)
+	if err == nil {
+		err = checkSpec(spec, conn)
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	b.version = "NATS " + conn.ConnectedServerVersion()
+	return b, nil
 }
 
 type broker struct {
-	url     string
+	connections
 	spec    driver.Spec
 	version string
-
-	mu      sync.Mutex
-	sockets []net.Conn
-	conns   []*nats.Conn
 }
 
 func (b *broker) Info() driver.Info {
@@ -65,17 +59,23 @@ func (b *broker) Info() driver.Info {
 	if b.queueGroup() != "" {
 		info.Settings = append(info.Settings, "consumers share a queue group")
 	}
+	if b.spec.Keyed {
+		info.Settings = append(info.Settings, "a key is the header "+keyHeader+", which routes nothing")
+	}
 	if b.spec.AwaitConfirm {
 		info.Settings = append(info.Settings, "a round trip (Flush) after each message stands in for its confirm")
 	}
 	if b.spec.Durability != driver.Transient {
-		info.Shortfalls = append(info.Shortfalls, "core NATS stores nothing, though the scenario asks for persistent messages")
+		info.Shortfalls = append(info.Shortfalls, "core NATS stores nothing, though the scenario asks for "+b.spec.Durability.String()+" messages")
 	}
 	return info
 }
 
 // queueGroup is empty where a plain subscription, which is cheaper, will do.
 func (b *broker) queueGroup() string {
+	if b.spec.Group != "" {
+		return b.spec.Group
+	}
 	if b.spec.Topic || b.spec.Consumers < 2 {
 		return ""
 	}
@@ -86,69 +86,37 @@ func (b *broker) Backlog(context.Context) (int64, bool) { return 0, false }
 
 func (b *broker) Spilled(context.Context) (int64, bool) { return 0, false }
 
-type dialFunc func(network, address string) (net.Conn, error)
-
-func (f dialFunc) Dial(network, address string) (net.Conn, error) { return f(network, address) }
-
-func (b *broker) connect(ctx context.Context) (*nats.Conn, error) {
-	dial := func(network, address string) (net.Conn, error) {
-		socket, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err == nil {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.sockets = append(b.sockets, socket)
-		}
-		return socket, err
-	}
-	conn, err := nats.Connect(b.url,
-		nats.SetCustomDialer(dialFunc(dial)),
-		nats.NoReconnect(),
-		nats.IgnoreDiscoveredServers(),
-		nats.WriteBufferSize(writeBuffer),
-		nats.SkipSubjectValidation(),
-		// The default prints to stderr. Dropped messages show in the audit.
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
-	)
-	if err != nil {
-		return nil, err
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.conns = append(b.conns, conn)
-	return conn, nil
-}
-
 func (b *broker) Close() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	// Sockets go first: a Publish blocked on one holds the lock that Conn.Close needs.
-	for _, socket := range b.sockets {
-		socket.Close()
-	}
-	for _, conn := range b.conns {
-		conn.Close()
-	}
+	b.close()
 	return nil
 }
 
 func (b *broker) Producer(ctx context.Context, _ func(total, failed uint64)) (driver.Producer, error) {
-	conn, err := b.connect(ctx)
+	conn, err := b.connect(ctx, b.spec.Address)
 	if err != nil {
 		return nil, err
 	}
-	return &producer{conn: conn, subject: b.spec.Destinations[0], await: b.spec.AwaitConfirm}, nil
+	return &producer{conn: conn, subjects: b.spec.Destinations, await: b.spec.AwaitConfirm, message: nats.NewMsg("")}, nil
 }
 
 type producer struct {
-	conn    *nats.Conn
-	subject string
-	await   bool
+	conn     *nats.Conn
+	subjects []string
+	await    bool
+	message  *nats.Msg
 }
 
-func (p *producer) Send(ctx context.Context, batch *driver.Batch) (int, error) {
-	bodies := batch.Bodies
-	for i, body := range bodies {
-		if err := p.conn.Publish(p.subject, body); err != nil {
+func (p *producer) Send(ctx context.Context, batch *driver.Batch) (_ int, err error) {
+	p.message.Subject = p.subjects[batch.Destination]
+	for i, body := range batch.Bodies {
+		if batch.Keys == nil && batch.Headers == nil {
+			err = p.conn.Publish(p.message.Subject, body)
+		} else {
+			m := batch.Message(i)
+			fill(p.message, body, m.Key, m.Headers)
+			err = p.conn.PublishMsg(p.message)
+		}
+		if err != nil {
 			return i, err
 		}
 		if p.await {
@@ -157,19 +125,40 @@ func (p *producer) Send(ctx context.Context, batch *driver.Batch) (int, error) {
 			}
 		}
 	}
-	return len(bodies), nil
+	return len(batch.Bodies), nil
 }
 
-func (p *producer) Flush(context.Context) error { return p.conn.FlushTimeout(flushTimeout) }
+// Flush also reports what the server has said meanwhile, such as that a subject is forbidden.
+func (p *producer) Flush(context.Context) error {
+	if err := p.conn.FlushTimeout(flushTimeout); err != nil {
+		return err
+	}
+	return p.conn.LastError()
+}
 
 func (b *broker) Consumer(ctx context.Context) (driver.Consumer, error) {
-	conn, err := b.connect(ctx)
+	conn, err := b.connect(ctx, b.spec.Address)
 	if err != nil {
 		return nil, err
 	}
+	var parts []driver.Consumer
+	for _, subject := range b.spec.Destinations {
+		c, err := subscribe(conn, subject, b.queueGroup())
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, c)
+	}
+	if err := conn.Flush(); err != nil {
+		return nil, err
+	}
+	return driver.Merge(parts), conn.LastError()
+}
+
+func subscribe(conn *nats.Conn, subject, group string) (_ *consumer, err error) {
 	c := &consumer{conn: conn, handler: make(chan func([]byte), 1), ended: make(chan struct{})}
 	var handle func([]byte)
-	c.sub, err = conn.QueueSubscribe(b.spec.Destinations[0], b.queueGroup(), func(m *nats.Msg) {
+	c.sub, err = conn.QueueSubscribe(subject, group, func(m *nats.Msg) {
 		if handle == nil {
 			handle = <-c.handler
 		}
@@ -179,10 +168,7 @@ func (b *broker) Consumer(ctx context.Context) (driver.Consumer, error) {
 		return nil, err
 	}
 	c.sub.SetClosedHandler(func(string) { close(c.ended) })
-	if err := c.sub.SetPendingLimits(-1, pendingLimit); err != nil {
-		return nil, err
-	}
-	return c, conn.Flush()
+	return c, c.sub.SetPendingLimits(-1, pendingLimit)
 }
 
 type consumer struct {

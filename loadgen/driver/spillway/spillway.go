@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,14 +17,20 @@ import (
 )
 
 // closeTimeout is how long Close waits for the broker to take the last
-// acknowledgements. After it, the connections finish closing in the background.
+// acknowledgements, and again for it to remove the destinations. After it, the
+// connections finish closing in the background.
 const closeTimeout = 2 * time.Second
 
-// Dial returns an Opener for the broker at a spillway:// or unix:// URL.
-func Dial(url string) driver.Opener {
-	return func(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
-		return open(ctx, spec, site{dial: dialer(url)})
+// Open reaches a running broker at the address's hosts, or else at its socket.
+func Open(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
+	if spec.Address.TLS != nil {
+		return nil, errors.New("a Spillway target takes no TLS")
 	}
+	url := "unix://" + spec.Address.Path
+	if len(spec.Address.Hosts) > 0 {
+		url = "spillway://" + strings.Join(spec.Address.Hosts, ",")
+	}
+	return open(ctx, spec, site{dial: dialer(url)})
 }
 
 // site is where a broker runs.
@@ -41,40 +48,57 @@ func dialer(url string) func(context.Context) (*client.Connection, error) {
 
 type broker struct {
 	site
-	spec        driver.Spec
-	destination client.Destination
-	control     *client.Connection
-	before      client.Stats
-	prefetch    int
+	spec         driver.Spec
+	destinations []client.Destination
+	made         []client.Destination // those that Close removes
+	control      *client.Connection
+	before       client.Stats
+	prefetch     int
 
-	mu     sync.Mutex
-	conns  []*client.Connection
-	closed bool
+	mu        sync.Mutex
+	conns     []*client.Connection
+	consumers int
+	closed    bool
 }
 
 // open takes over the site, and stops it on failure.
-func open(ctx context.Context, spec driver.Spec, s site) (_ driver.Broker, err error) {
-	b := &broker{site: s, spec: spec, destination: client.Queue(spec.Destinations[0])}
-	if spec.Topic {
-		b.destination = client.Topic(spec.Destinations[0])
-	}
-	if b.control, err = b.connect(ctx); err == nil {
-		b.before, err = b.control.Stats(ctx)
-	}
-	if err == nil && spec.Size > int64(b.control.MaxBodySize()) {
-		err = fmt.Errorf("a body of %d bytes is over the broker's limit of %d, which is at most half of its memory limit", spec.Size, b.control.MaxBodySize())
-	}
-	if err != nil {
+func open(ctx context.Context, spec driver.Spec, s site) (driver.Broker, error) {
+	b := &broker{site: s, spec: spec}
+	if err := b.prepare(ctx); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
 }
 
-func (b *broker) Info() driver.Info {
-	info := b.info
-	info.Confirms = true
-	info.Version = fmt.Sprintf("Spillway %s with a memory limit of %s", b.before.Version, humanize.IBytes(uint64(b.before.MemoryLimit)))
+func (b *broker) prepare(ctx context.Context) (err error) {
+	spec := &b.spec
+	if err := spec.Address.CheckOptions("prefetch"); err != nil {
+		return err
+	}
+	if b.prefetch, err = spec.Address.Count("prefetch", 0); err != nil {
+		return err
+	}
+	if spec.Exchange != "" {
+		return errors.New("a Spillway broker has no exchanges: name a queue or a topic")
+	}
+	if b.control, err = b.dial(ctx); err != nil {
+		return err
+	}
+	if b.before, err = b.control.Stats(ctx); err != nil {
+		return err
+	}
+	if spec.Size > int64(b.control.MaxBodySize()) {
+		return fmt.Errorf("a body of %d bytes is over the broker's limit of %d, which is at most half of its memory limit", spec.Size, b.control.MaxBodySize())
+	}
+	return b.prepareDestinations(ctx)
+}
 
+func (b *broker) Info() driver.Info {
+	info := driver.Info{
+		Confirms: true,
+		PID:      b.info.PID,
+		Version:  fmt.Sprintf("Spillway %s with a memory limit of %s", b.before.Version, humanize.IBytes(uint64(b.before.MemoryLimit))),
+	}
 	send, confirm, prefetch := "SendAsync", "confirmed after fdatasync", "the default prefetch"
 	if b.spec.AwaitConfirm {
 		send = "Send"
@@ -82,21 +106,28 @@ func (b *broker) Info() driver.Info {
 	switch {
 	case b.spec.Durability == driver.Transient:
 		confirm = "confirmed from memory"
-	case b.spec.Topic:
-		confirm = "persistent but not journalled, as no subscriber of the topic outlives a restart"
-		info.Shortfalls = append([]string{"nothing is synced to disk, since the subscribers are not durable"}, b.info.Shortfalls...)
+	case b.spec.Topic && (b.spec.Existing || b.spec.Consumers == 0):
+		info.Shortfalls = append(info.Shortfalls, "a topic's messages are stored only if it has a durable subscription, and the run makes none")
+	case b.spec.Durability == driver.Stored:
+		info.Shortfalls = append(info.Shortfalls, "gives more than asked: Spillway syncs every stored message before its confirm")
 	}
 	if b.prefetch > 0 {
 		prefetch = fmt.Sprint("a prefetch of ", b.prefetch)
 	}
-	info.Settings = append([]string{
+	info.Settings = []string{
 		fmt.Sprintf("%s on a connection per producer, %s", send, confirm),
 		fmt.Sprintf("Listen with Borrow and %s on a connection per consumer, every message acknowledged", prefetch),
-	}, b.info.Settings...)
+	}
+	if b.durable() {
+		info.Settings = append(info.Settings, "a durable subscription per consumer")
+	}
+	if b.spec.Keyed {
+		info.Settings = append(info.Settings, "a key is a message group, which stays with one consumer")
+	}
+	info.Settings = append(info.Settings, b.info.Settings...)
+	info.Shortfalls = append(info.Shortfalls, b.info.Shortfalls...)
 	return info
 }
-
-func (b *broker) Backlog(context.Context) (int64, bool) { return 0, false }
 
 func (b *broker) Spilled(ctx context.Context) (int64, bool) {
 	stats, err := b.control.Stats(ctx)
@@ -117,62 +148,39 @@ func (b *broker) connect(ctx context.Context) (*client.Connection, error) {
 	return conn, nil
 }
 
-func (b *broker) Close() error {
+func (b *broker) Close() (err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true
-	closed := make(chan struct{}, len(b.conns))
-	for _, conn := range b.conns {
+	closeAll(closeTimeout, b.conns...)
+	if b.control != nil {
+		if b.stop == nil {
+			err = b.removeDestinations()
+		}
+		closeAll(closeTimeout/4, b.control)
+	}
+	if b.stop != nil {
+		return b.stop()
+	}
+	return err
+}
+
+func closeAll(patience time.Duration, conns ...*client.Connection) {
+	closed := make(chan struct{}, len(conns))
+	for _, conn := range conns {
 		go func() {
 			conn.Close() // what it left unconfirmed is in the run's counts
 			closed <- struct{}{}
 		}()
 	}
-	waiting, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	waiting, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	for range b.conns {
+	for range conns {
 		select {
 		case <-closed:
 		case <-waiting.Done():
 		}
 	}
-	if b.stop == nil {
-		return nil
-	}
-	return b.stop()
-}
-
-func (b *broker) Producer(ctx context.Context, confirmed func(total, failed uint64)) (driver.Producer, error) {
-	conn, err := b.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p := &producer{await: b.spec.AwaitConfirm, message: client.Message{NonPersistent: b.spec.Durability == driver.Transient}}
-	p.Producer, err = conn.Session().Producer(ctx, b.destination, client.OnConfirm(func(total uint64) { confirmed(total, 0) }))
-	return p, err
-}
-
-type producer struct {
-	*client.Producer
-	await   bool
-	message client.Message
-}
-
-func (p *producer) Send(ctx context.Context, batch *driver.Batch) (int, error) {
-	bodies := batch.Bodies
-	for i, body := range bodies {
-		p.message.Body = body
-		if !p.await {
-			if err := p.SendAsync(ctx, &p.message); err != nil {
-				return i, err
-			}
-		} else if err := p.Producer.Send(ctx, &p.message); errors.Is(err, client.ErrUnconfirmed) {
-			return i + 1, err
-		} else if err != nil {
-			return i, err
-		}
-	}
-	return len(bodies), nil
 }
 
 func (b *broker) Consumer(ctx context.Context) (driver.Consumer, error) {
@@ -180,12 +188,27 @@ func (b *broker) Consumer(ctx context.Context) (driver.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := []client.ConsumerOption{client.Borrow()}
-	if b.prefetch > 0 {
-		options = append(options, client.Prefetch(b.prefetch))
+	b.mu.Lock()
+	number := b.consumers
+	b.consumers++
+	b.mu.Unlock()
+
+	var parts []driver.Consumer
+	for _, from := range b.destinations {
+		options := []client.ConsumerOption{client.Borrow()}
+		if b.prefetch > 0 {
+			options = append(options, client.Prefetch(b.prefetch))
+		}
+		if b.durable() {
+			options = append(options, client.Durable(subscription(from, number)))
+		}
+		c, err := conn.Session().Consumer(ctx, from, options...)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, consumer{c})
 	}
-	c, err := conn.Session().Consumer(ctx, b.destination, options...)
-	return consumer{c}, err
+	return driver.Merge(parts), nil
 }
 
 type consumer struct{ *client.Consumer }

@@ -1,0 +1,77 @@
+package spillway_test
+
+import (
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	embedded "github.com/spillway-mq/spillway"
+	"github.com/spillway-mq/spillway/client"
+	"github.com/spillway-mq/spillway/loadgen/driver"
+	"github.com/spillway-mq/spillway/loadgen/driver/drivertest"
+	"github.com/spillway-mq/spillway/loadgen/driver/spillway"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func start(t *testing.T, config embedded.Config) (*client.Connection, driver.Address) {
+	config.Listen = []string{"127.0.0.1:0"}
+	b := must(embedded.Start(config))
+	conn := must(b.Connect(t.Context()))
+	t.Cleanup(func() {
+		conn.Close()
+		b.Close()
+	})
+	return conn, driver.Address{Hosts: []string{strings.TrimPrefix(b.URLs()[0], "spillway://")}}
+}
+
+func TestConformsAndLeavesNothing(t *testing.T) {
+	conn, address := start(t, embedded.Config{DataDir: t.TempDir()})
+	drivertest.Run(t, spillway.Open, address)
+	if left := must(conn.Destinations(t.Context())); len(left) > 0 {
+		t.Errorf("it left %+v", left)
+	}
+}
+
+func TestKeysAreGroupsAndHeadersAreProperties(t *testing.T) {
+	conn, address := start(t, embedded.Config{DataDir: t.TempDir()})
+	spec := drivertest.Spec(address)
+	spec.Keyed = true
+	drivertest.Open(t, spillway.Open, spec).Send()
+	c := must(conn.Session().Consumer(t.Context(), client.Queue(spec.Destinations[0])))
+	defer c.Close()
+	for _, key := range []string{"key-0", "key-1"} {
+		m := must(c.Receive(t.Context()))
+		if region, _ := m.Properties.Text("region"); m.Group != key || region != "eu" {
+			t.Errorf("got %+v", m)
+		}
+	}
+}
+
+func TestRefusalsCountAsFailed(t *testing.T) {
+	for _, await := range []bool{false, true} {
+		_, address := start(t, embedded.Config{InMemory: true, MemoryLimit: 8 << 20, HoldTimeout: 5 * time.Millisecond})
+		spec := drivertest.Spec(address)
+		spec.Durability, spec.AwaitConfirm = driver.Transient, await
+		b := drivertest.Open(t, spillway.Open, spec)
+		var answered, failed atomic.Uint64
+		p := must(b.Producer(t.Context(), func(total, bad uint64) {
+			answered.Store(total)
+			failed.Store(bad)
+		}))
+		const count = 40
+		for range count {
+			must(p.Send(t.Context(), &driver.Batch{Bodies: [][]byte{make([]byte, 256<<10)}}))
+		}
+		if err := p.Flush(t.Context()); err != nil || answered.Load() != count || failed.Load() == 0 {
+			t.Fatalf("%d answered, %d failed, %v", answered.Load(), failed.Load(), err)
+		}
+		b.ExpectBacklog(count - int(failed.Load()))
+	}
+}
