@@ -21,6 +21,8 @@ type Options struct {
 	Dir string // an empty directory for its data and log, which the caller removes
 	// Synced makes it sync before each confirm, where that is a setting of the server.
 	Synced bool
+	// Stored makes it write each message to disk, where by default it does not (Redis).
+	Stored bool
 
 	// With a certificate, as PEM files, it also takes TLS on [Peer.SecureAddress].
 	CertFile, KeyFile, CAFile string
