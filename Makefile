@@ -33,8 +33,8 @@ lint: $(TOOLS)/lint/bin/golangci-lint
 bench: ## Go benchmarks
 	go test -run '^$$' -bench . ./...
 
-compare: $(TOOLS)/bin/nats-server ## measure beside other brokers, into results/published/
-	bench/compare.sh
+compare: build peers ## measure beside other brokers, into results/published/; ARGS='-only durable' narrows it
+	go run ./bench/compare $(ARGS)
 
 clean:
 	rm -rf bin $(TOOLS)

@@ -1,0 +1,98 @@
+// Command compare measures Spillway beside real peer brokers on this machine,
+// and writes the results. `make compare` runs it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	spillway, out string
+	only          *regexp.Regexp
+	rounds        int
+	duration      time.Duration
+}
+
+func main() {
+	o := options{only: regexp.MustCompile("")}
+	flag.StringVar(&o.spillway, "spillway", "bin/spillway", "the `binary` to measure")
+	flag.StringVar(&o.out, "out", "results/published", "the `directory` to write")
+	flag.TextVar(o.only, "only", o.only, "run only the comparisons that match this `regexp`")
+	flag.IntVar(&o.rounds, "rounds", 3, "how often each target runs each steady comparison")
+	flag.DurationVar(&o.duration, "duration", 6*time.Second, "how long each of those runs sends")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := o.run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+func (o *options) run(ctx context.Context) error {
+	if err := os.MkdirAll(o.out, 0o777); err != nil {
+		return err
+	}
+	targets, stop, err := startPeers(ctx)
+	defer stop()
+	if err != nil {
+		return err
+	}
+	// Only the JVM gets faster as it runs, so it has a head start of each kind.
+	for _, scenario := range []string{"throughput", "sync-send", "latency"} {
+		if err := o.call(ctx, "load", scenario, "--target", targets[kafka], "--duration", "5s", "--json", os.DevNull); err != nil {
+			return err
+		}
+	}
+	var errs []error // a peer that fails one comparison does not stop the rest
+	for _, c := range matrix {
+		if !o.only.MatchString(c.name) || ctx.Err() != nil {
+			continue
+		}
+		args := slices.Concat([]string{"compare"}, c.args, []string{"--json", o.path(c.name + ".json")})
+		if c.once {
+			args = append(args, "--rounds", "1")
+		} else {
+			args = append(args, "--rounds", fmt.Sprint(o.rounds), "--duration", o.duration.String())
+		}
+		for _, t := range c.targets {
+			args = append(args, "--target", targets[t])
+		}
+		if err := o.call(ctx, args...); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", c.name, err))
+		}
+	}
+	return errors.Join(append(errs, ctx.Err(), o.writeReports(ctx))...)
+}
+
+func (o *options) path(name string) string { return filepath.Join(o.out, name) }
+
+func (o *options) call(ctx context.Context, args ...string) error {
+	cmd := exec.CommandContext(ctx, o.spillway, args...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that it cleans up
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = os.Stdout, os.Stderr, time.Minute
+	return cmd.Run()
+}
+
+func (o *options) writeReports(ctx context.Context) error {
+	args := []string{"report", "--html", o.path("report.html")}
+	for _, c := range matrix {
+		if _, err := os.Stat(o.path(c.name + ".json")); err == nil {
+			args = append(args, o.path(c.name+".json"))
+		}
+	}
+	return o.call(ctx, args...)
+}
