@@ -63,7 +63,7 @@ func (in *inbox) Listen(ctx context.Context, handle func(body []byte)) error {
 				in.take(<-in.deliveries, handle)
 			}
 			if ctx.Err() != nil {
-				return nil //nolint:nilerr // that is how listening ends
+				return nil
 			}
 		case <-ticker.C:
 			in.settleAll()

@@ -17,6 +17,7 @@ type streamBroker struct {
 	window, subEntry int
 	control          *stream.Environment
 	version          string
+	release          func() // closes control, once
 
 	// streams has each destination's partitions. Every reader of a stream gets
 	// all of it, so consumers compete by having a partition each.
@@ -43,6 +44,7 @@ func OpenStream(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
 	if b.control, err = firstHost(ctx, b.spec.Address, 0, dialStream); err != nil {
 		return nil, err
 	}
+	b.release = sync.OnceFunc(func() { go b.control.Close() }) // it may wait for the broker
 	b.version = "RabbitMQ " + serverVersion(b.control)
 	for _, partitions := range b.streams {
 		for _, name := range partitions {
@@ -153,25 +155,23 @@ func (*streamBroker) Backlog(context.Context) (int64, bool) { return 0, false }
 func (*streamBroker) Spilled(context.Context) (int64, bool) { return 0, false }
 
 func (b *streamBroker) Close() error {
-	b.mu.Lock()
-	closed := b.alive.Err() != nil
 	b.end(errClosed)
+	b.mu.Lock()
 	environments, made := b.environments, b.made
+	b.environments, b.made = nil, nil
 	b.mu.Unlock()
-	if closed {
-		return nil
-	}
 	var closing sync.WaitGroup
 	for _, environment := range environments {
 		closing.Go(func() { _ = patiently(environment.Close) })
 	}
 	closing.Wait()
+	defer b.release()
 	for _, name := range made {
 		if err := patiently(func() error { return b.control.DeleteStream(name) }); err != nil && !errors.Is(err, stream.StreamDoesNotExist) {
 			return fmt.Errorf("the run's streams may be left on RabbitMQ: %w", err)
 		}
 	}
-	return patiently(b.control.Close)
+	return nil
 }
 
 // watchStream calls fail with the reason once a producer or consumer has closed.
