@@ -33,9 +33,11 @@ func (r Report) WritePeakChart(w io.Writer, target string) error {
 	return fmt.Errorf("no target is called %q", target)
 }
 
-// WriteThroughputChart draws each target's median throughput as SVG.
+// WriteThroughputChart draws each target's median throughput as SVG, or its peak
+// accepted rate where the scenario limits the consumers.
 func (r Report) WriteThroughputChart(w io.Writer) error {
-	return writeChart(w, r.bars(printable(r.title())+": messages a second", wideChartWidth, throughput), "no sound run measured a throughput")
+	rate := r.lead().headline()
+	return writeChart(w, r.bars(printable(r.title())+": "+rate.name+", in messages a second", wideChartWidth, rate), "no sound run measured its "+rate.name)
 }
 
 func writeChart(w io.Writer, svg []byte, whyNone string) error {
@@ -71,6 +73,7 @@ func (r Report) bars(title string, width float64, f figure) []byte {
 // charts compares the targets.
 func (r Report) charts() [][]byte {
 	var curves []chart.Series
+	rate := r.lead().headline()
 	for i, g := range byTarget(r.Runs) {
 		if run := g.typical(); run.sound() {
 			curve := percentiles(printable(run.Target), chart.Palette[i%len(chart.Palette)], run.Latency)
@@ -79,7 +82,7 @@ func (r Report) charts() [][]byte {
 		}
 	}
 	return [][]byte{
-		r.bars("Throughput: median and range", pageChartWidth, throughput),
+		r.bars("Median and range of "+rate.name, pageChartWidth, rate),
 		percentileChart("End-to-end latency by percentile", pageChartHeight+10*float64(len(curves)), curves...),
 	}
 }

@@ -23,7 +23,7 @@ func (r Report) WriteComparison(w io.Writer) error {
 			p.row(g[0].Target)
 			var lines []string
 			for _, run := range g {
-				lines = append(lines, ifMeasured(run.Throughput, perSecond)+"   "+run.Verdict())
+				lines = append(lines, ifMeasured(r.lead().headline().of(run), perSecond)+"   "+run.Verdict())
 			}
 			p.list("rounds", lines)
 			g.typical().writeSettings(p)
@@ -46,25 +46,27 @@ func (r Report) lead() *Run {
 }
 
 func (r Report) writeMedians(p page) {
-	p.row("target", "throughput", "note", "spread", "ratio", "p50", "p99", "p99 spread", "p99 ratio", "p99.9", "confirm p99", "broker CPU/msg", "broker RSS")
+	rate := r.lead().headline()
+	p.row("target", rate.name, "note", "spread", "ratio", "p50", "p99", "p99 spread", "p99 ratio", "p99.9", "confirm p99", "broker CPU/msg", "broker RSS")
 	groups := byTarget(r.Runs)
 	for _, g := range groups {
 		median := func(f figure) string { return ifMeasured(g.median(f), f.format) }
 		ratioOf := func(f figure) string { return ratio(groups[0].median(f), g.median(f)) }
-		p.row(g[0].Target, median(throughput), g.note(), g.spread(throughput), ratioOf(throughput),
+		p.row(g[0].Target, median(rate), g.note(), g.spread(rate), ratioOf(rate),
 			median(latencyP50), median(latencyP99), g.spread(latencyP99), ratioOf(latencyP99),
 			median(latencyP999), median(confirmP99), median(brokerCPU), median(brokerRSS))
 	}
 }
 
 func (g rounds) writeRounds(p page) {
-	p.row("round", "throughput", "p99", "counted", "verdict")
+	rate := g.typical().headline()
+	p.row("round", rate.name, "p99", "counted", "verdict")
 	for i, run := range g {
 		counted := "yes"
 		if !run.sound() {
 			counted = "no"
 		}
-		p.row(strconv.Itoa(i+1), ifMeasured(run.Throughput, perSecond), ifMeasured(latencyP99.of(run), Micros), counted, run.Verdict())
+		p.row(strconv.Itoa(i+1), ifMeasured(rate.of(run), perSecond), ifMeasured(latencyP99.of(run), Micros), counted, run.Verdict())
 	}
 }
 

@@ -55,7 +55,7 @@ func (r Report) section() section {
 	for _, g := range byTarget(r.Runs) {
 		s.Targets = append(s.Targets, g.part())
 		for _, shortfall := range g.typical().lessThanAsked() {
-			s.Caveats = append(s.Caveats, fmt.Sprintf("%s %s: %s", g[0].Target, givesLess, shortfall))
+			s.Caveats = append(s.Caveats, fmt.Sprintf("%s %s than asked: %s", g[0].Target, givesLess, shortfall))
 		}
 		if failed := g.where(func(r *Run) bool { return !r.passed() }); len(failed) > 0 && len(r.Runs) > 1 {
 			s.Caveats = append(s.Caveats, fmt.Sprintf("%s, in %d of %s: %s", g[0].Target, len(failed), plural(len(g), "run"), failed[0].Verdict()))
@@ -68,12 +68,15 @@ func (r Report) section() section {
 	s.Title += " on " + lead.Target
 	s.Caveats = append(s.Caveats, lead.Warnings...)
 	s.Figures = [][]string{
-		{"throughput", ifMeasured(lead.Throughput, perSecond)},
+		{lead.headline().name, ifMeasured(lead.headline().of(lead), perSecond)},
 		{"end-to-end p99", ifMeasured(latencyP99.of(lead), Micros)},
 		{"confirm p99", ifMeasured(confirmP99.of(lead), Micros)},
 		{"peak backlog", ifMeasured(lead.PeakBacklog, humanize.Comma)},
 		{"time to drain", ifMeasured(lead.DrainSeconds, seconds)},
 		{"lost", ifMeasured(lead.Lost, humanize.Comma)},
+	}
+	if lead.HighestRate > 0 {
+		s.Figures[0] = []string{"highest rate that held", perSecond(float64(lead.HighestRate))}
 	}
 	return s
 }
@@ -84,7 +87,7 @@ func (r Report) verdict() (text, tone string) {
 		if run.passed() {
 			passed++
 		}
-		if !run.passed() || run.Lost == nil || len(run.lessThanAsked()) > 0 {
+		if !run.passed() || !run.sound() || run.Lost == nil || len(run.lessThanAsked()) > 0 {
 			tone = "mixed"
 		}
 	}
@@ -101,9 +104,13 @@ func (r Report) verdict() (text, tone string) {
 // the scenario sets the rate, throughput tells little, and latency decides.
 func (r Report) leaders() string {
 	f, best, sign := latencyP99, "lowest p99", -1.0
+	if r.lead().intakeDecides() {
+		f, best = confirmP99, "lowest confirm p99"
+	}
 	for _, stage := range r.lead().Stages {
 		if stage.Offered == nil {
-			f, best, sign = throughput, "highest throughput", 1
+			f = r.lead().headline()
+			best, sign = "highest "+f.name, 1
 		}
 	}
 	var leader rounds

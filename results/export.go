@@ -39,8 +39,8 @@ func (r *Run) columns() []column {
 	figures := []column{
 		{"started", r.Started.Format(time.RFC3339)}, {"seconds", number(&r.Seconds)}, {"size_bytes", number(&r.Workload.Size)},
 		{"sent", number(&r.Sent)}, {"confirmed", number(r.Confirmed)}, {"refused", number(&r.Refused)}, {"received", number(&r.Received)},
-		{"lost", number(r.Lost)}, {"duplicated", number(r.Duplicated)}, {"reordered", number(r.Reordered)},
-		{"throughput", number(r.Throughput)}, {"peak_backlog", number(r.PeakBacklog)}, {"drain_seconds", number(r.DrainSeconds)},
+		{"unsent", number(&r.Unsent)}, {"lost", number(r.Lost)}, {"duplicated", number(r.Duplicated)}, {"reordered", number(r.Reordered)},
+		{"throughput", number(r.Throughput)}, {"peak_accepted", number(r.peakAccepted())}, {"peak_backlog", number(r.PeakBacklog)}, {"drain_seconds", number(r.DrainSeconds)},
 		{"p50_us", number(latencyP50.of(r))}, {"p99_us", number(latencyP99.of(r))}, {"p999_us", number(latencyP999.of(r))},
 		{"max_us", number(part(r.Latency, func(l Latency) float64 { return l.Max }))}, {"confirm_p99_us", number(confirmP99.of(r))},
 		{"broker_cpu_ns_per_message", number(brokerCPU.of(r))}, {"broker_peak_rss_bytes", number(brokerRSS.of(r))},

@@ -84,10 +84,23 @@ func mergeRuns(parts []Run) Run {
 	// Nothing says whether the generators measured one broker or one each.
 	m.Broker, m.SpilledBytes = nil, nil
 	m.Timeline = overlay(parts, m.Started, m.Seconds)
+	if m.Workload.Consumers == 0 { // each read the backlog from the broker, perhaps of the same destinations
+		m.forgetBacklog()
+	}
 	if apart := parts[len(parts)-1].Started.Sub(m.Started).Seconds(); apart > parts[0].Seconds/20 {
 		m.Warnings = append(m.Warnings, "the generators began "+seconds(apart)+" apart, so the summed rates and peak backlog overstate what the target held at once")
 	}
 	return m
+}
+
+func (r *Run) forgetBacklog() {
+	r.PeakBacklog = nil
+	for i := range r.Stages {
+		r.Stages[i].Backlog = nil
+	}
+	for i := range r.Timeline {
+		r.Timeline[i].Backlog = nil
+	}
 }
 
 func (r *Run) addCounts(o Run) {
@@ -99,6 +112,7 @@ func (r *Run) addCounts(o Run) {
 	r.Refused += o.Refused
 	r.Received += o.Received
 	r.Corrupt += o.Corrupt
+	r.HighestRate = 0 // searches do not keep in step
 	r.Foreign += o.Foreign
 	r.Unsent += o.Unsent
 	r.Confirmed, r.Lost = both(r.Confirmed, o.Confirmed, add), both(r.Lost, o.Lost, add)

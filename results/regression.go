@@ -42,7 +42,8 @@ func (c *Changes) compare(before, after rounds, tolerance float64) {
 	if failed := after.where(func(r *Run) bool { return !r.passed() }); len(failed) > 0 && !slices.ContainsFunc(before, func(r *Run) bool { return !r.passed() }) {
 		c.Regressions = append(c.Regressions, target+" passed before, and now: "+failed[0].Verdict())
 	}
-	for _, f := range []figure{throughput, latencyP50, latencyP99, confirmP99} {
+	rate := before.typical().headline()
+	for _, f := range []figure{rate, latencyP50, latencyP99, confirmP99} {
 		was, is := before.median(f), after.median(f)
 		if was == nil || *was == 0 {
 			continue
@@ -51,7 +52,7 @@ func (c *Changes) compare(before, after rounds, tolerance float64) {
 		if is != nil {
 			percent := 100 * (*is - *was) / *was
 			change, regressed = fmt.Sprintf("%+.1f%%", percent), percent > tolerance
-			if f.name == throughput.name {
+			if f.name == rate.name {
 				regressed = -percent > tolerance
 			}
 		}

@@ -50,7 +50,8 @@ type Run struct {
 	Foreign    int64  `json:"foreign,omitempty"` // other senders' messages, taken from an existing destination
 	Unsent     int64  `json:"unsent,omitempty"`  // scheduled, and given up because sending fell too far behind
 
-	Throughput   *float64 `json:"throughput"` // received per second after the warm-up
+	Throughput   *float64 `json:"throughput"`             // received per second after the warm-up
+	HighestRate  int64    `json:"highest_rate,omitempty"` // that held the thresholds, if the run is the best of a search
 	PeakBacklog  *int64   `json:"peak_backlog"`
 	DrainSeconds *float64 `json:"drain_seconds"`
 	SpilledBytes *int64   `json:"spilled_bytes"`

@@ -85,7 +85,7 @@ func TestComparisonHasMediansAndRatios(t *testing.T) {
 	}
 	runs = append(runs, Run{Target: "a", Throughput: new(1.0), Interrupted: true})
 	mustContain(t, written(t, NewReport("v", runs).WriteComparison),
-		"a | 500/s | 1 of 4 runs left out | 160% | 1.00x", "b | 100/s | gives less | 160% | 5.00x", "7 µs | not measured",
+		"a | 500/s | 1 of 4 runs left out | 160% | 1.00x", "b | 100/s | gives less than asked | 160% | 5.00x", "7 µs | not measured",
 		"gives less | stores nothing", "INTERRUPTED")
 }
 

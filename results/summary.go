@@ -9,18 +9,19 @@ import (
 
 // Summary holds the medians of one target's sound runs.
 type Summary struct {
-	Target     string   `json:"target"`
-	Runs       int      `json:"runs"` // that count
-	Throughput *float64 `json:"throughput"`
-	Slowest    *float64 `json:"throughput_min"`
-	Fastest    *float64 `json:"throughput_max"`
-	P50        *float64 `json:"p50_us"`
-	P99        *float64 `json:"p99_us"`
-	P999       *float64 `json:"p999_us"`
-	ConfirmP99 *float64 `json:"confirm_p99_us"`
-	BrokerCPU  *float64 `json:"broker_cpu_ns_per_message"` // per message received
-	BrokerRSS  *float64 `json:"broker_peak_rss_bytes"`
-	Flags      []string `json:"flags,omitempty"` // what must be read beside the figures
+	Target       string   `json:"target"`
+	Runs         int      `json:"runs"` // that count
+	Throughput   *float64 `json:"throughput"`
+	Slowest      *float64 `json:"throughput_min"`
+	Fastest      *float64 `json:"throughput_max"`
+	PeakAccepted *float64 `json:"peak_accepted"`
+	P50          *float64 `json:"p50_us"`
+	P99          *float64 `json:"p99_us"`
+	P999         *float64 `json:"p999_us"`
+	ConfirmP99   *float64 `json:"confirm_p99_us"`
+	BrokerCPU    *float64 `json:"broker_cpu_ns_per_message"` // per message received
+	BrokerRSS    *float64 `json:"broker_peak_rss_bytes"`
+	Flags        []string `json:"flags,omitempty"` // what must be read beside the figures
 }
 
 // figure is one number by which runs are compared.
@@ -39,6 +40,31 @@ var (
 	brokerCPU   = figure{"broker CPU per message", (*Run).brokerNanosPerMessage, nanos}
 	brokerRSS   = figure{"broker peak RSS", func(r *Run) *float64 { return part(r.Broker, func(u Usage) float64 { return float64(u.PeakRSS) }) }, size}
 )
+
+var peakAccepted = figure{"peak accepted", (*Run).peakAccepted, perSecond}
+
+// peakAccepted is the highest mean rate of a stage.
+func (r *Run) peakAccepted() (peak *float64) {
+	for _, s := range r.Stages {
+		if s.Accepted != nil && (peak == nil || *s.Accepted > *peak) {
+			peak = s.Accepted
+		}
+	}
+	return peak
+}
+
+// intakeDecides reports whether the scenario, and not the target, sets the rate of consuming.
+func (r *Run) intakeDecides() bool {
+	return r.Workload.ConsumerRate > 0 || r.Workload.Consumers == 0 && r.Workload.Producers > 0
+}
+
+// headline is the rate that tells targets apart.
+func (r *Run) headline() figure {
+	if r.intakeDecides() {
+		return peakAccepted
+	}
+	return throughput
+}
 
 func p99(l Latency) float64 { return l.P99 }
 
@@ -126,8 +152,11 @@ func (g rounds) flags() (flags []string) {
 	if slices.ContainsFunc(sound, func(r *Run) bool { return len(r.Failures) > 0 }) {
 		flags = append(flags, "failed a check")
 	}
+	if slices.ContainsFunc(sound, func(r *Run) bool { return r.Unsent > 0 }) {
+		flags = append(flags, "fell behind")
+	}
 	if slices.ContainsFunc(g, func(r *Run) bool { return len(r.lessThanAsked()) > 0 }) {
-		flags = append(flags, givesLess)
+		flags = append(flags, givesLess+" than asked")
 	}
 	return flags
 }
@@ -136,7 +165,7 @@ func (g rounds) flags() (flags []string) {
 func (g rounds) note() string {
 	notes := g.flags()
 	if slices.ContainsFunc(g.typical().Shortfalls, givesMore.MatchString) {
-		notes = append(notes, "gives more")
+		notes = append(notes, "gives more than asked")
 	}
 	return strings.Join(notes, ", ")
 }
@@ -153,7 +182,7 @@ func (r *Run) lessThanAsked() []string {
 func summarize(runs []Run) (summaries []Summary) {
 	for _, g := range byTarget(runs) {
 		s := Summary{
-			Target: g[0].Target, Runs: len(g.where((*Run).sound)), Flags: g.flags(),
+			Target: g[0].Target, Runs: len(g.where((*Run).sound)), Flags: g.flags(), PeakAccepted: g.median(peakAccepted),
 			Throughput: g.median(throughput), P50: g.median(latencyP50), P99: g.median(latencyP99), P999: g.median(latencyP999),
 			ConfirmP99: g.median(confirmP99), BrokerCPU: g.median(brokerCPU), BrokerRSS: g.median(brokerRSS),
 		}

@@ -114,6 +114,9 @@ func (r *Run) writeTotals(p page) {
 	if late := r.TimerLateness; late != nil {
 		generator += fmt.Sprintf(", woke late by %s at p99 and %s at most", Micros(late.P99), Micros(late.Max))
 	}
+	if r.HighestRate > 0 {
+		p.row("highest rate", perSecond(float64(r.HighestRate))+" held the thresholds")
+	}
 	p.row("throughput", ifMeasured(r.Throughput, perSecond))
 	p.row("peak backlog", count(r.PeakBacklog))
 	p.row("time to drain", ifMeasured(r.DrainSeconds, seconds))
@@ -134,7 +137,9 @@ func (r *Run) writeSettings(p page) {
 	p.list("note", slices.DeleteFunc(slices.Clone(r.Shortfalls), func(s string) bool { return slices.Contains(less, s) }))
 }
 
-func (r *Run) passed() bool { return r.Error == "" && len(r.Failures) == 0 && !r.Interrupted }
+func (r *Run) passed() bool {
+	return r.Error == "" && len(r.Failures) == 0 && !r.Interrupted && r.Unsent == 0
+}
 
 // Verdict says in one line how the run ended.
 func (r *Run) Verdict() string {
@@ -145,8 +150,14 @@ func (r *Run) Verdict() string {
 		return "FAILED: " + strings.Join(r.Failures, "; ")
 	case r.Interrupted:
 		return "INTERRUPTED: the figures cover the first " + seconds(r.Seconds)
+	case r.Unsent > 0:
+		return "FELL SHORT: " + humanize.Comma(r.Unsent) + " scheduled messages could not be sent in time"
 	case r.Lost == nil:
 		return "DONE: nothing was consumed, so nothing was audited"
+	case *r.Lost > 0 || r.Refused > 0:
+		return fmt.Sprintf("PASSED: %s lost and %s refused, within the thresholds", humanize.Comma(*r.Lost), humanize.Comma(r.Refused))
+	case r.Reordered == nil:
+		return "PASSED: every message arrived once; the target does not keep their order"
 	}
 	return "PASSED: every message arrived, once and in order"
 }

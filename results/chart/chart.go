@@ -68,6 +68,6 @@ func render(title string, width, height vg.Length, paint func(draw.Canvas)) []by
 	_, _ = svg.WriteTo(&out) // a buffer cannot fail
 	_, body, _ := bytes.Cut(out.Bytes(), []byte("<svg "))
 	// Arial and Helvetica have the widths of the font that the text was laid out in.
-	body = bytes.ReplaceAll(body, []byte(`style="font-family:Liberation Sans;font-variant:none;font-weight:normal;font-style:normal;`), []byte(`style="`))
+	body = bytes.ReplaceAll(body, []byte(`style="font-family:Liberation Sans;font-variant:normal;font-weight:normal;font-style:normal;`), []byte(`style="`))
 	return append([]byte(`<svg role="img" aria-label="`+html.EscapeString(title)+`" font-family="Liberation Sans,Arial,Helvetica,sans-serif" `), body...)
 }

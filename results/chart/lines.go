@@ -154,7 +154,7 @@ func setTicks(axis *plot.Axis, step float64, label func(float64) string) {
 		value := min(axis.Min+i*step, axis.Max)
 		ticks = append(ticks, plot.Tick{Value: value, Label: label(value)})
 	}
-	axis.Tick.Marker, axis.Tick.Length, axis.Padding = ticks, 3, 0
+	axis.Tick.Marker, axis.Tick.Length, axis.Padding = ticks, 5, 0
 	axis.Color, axis.Tick.Color = Grey, Grey
 	axis.Tick.Label.Font, axis.Tick.Label.Color = style(fontSize, muted).Font, muted
 }
