@@ -16,6 +16,7 @@ import (
 	"github.com/spillway-mq/spillway/loadgen/driver/kafka"
 	"github.com/spillway-mq/spillway/loadgen/driver/nats"
 	"github.com/spillway-mq/spillway/loadgen/driver/rabbitmq"
+	"github.com/spillway-mq/spillway/loadgen/driver/redis"
 	"github.com/spillway-mq/spillway/loadgen/driver/spillway"
 )
 
@@ -42,6 +43,7 @@ type scheme struct {
 	port, tlsPort string // the defaults; tlsPort only where it differs
 	tls           bool   // always
 	path          bool   // it may follow the hosts
+	partitioned   bool   // it takes the option "partitions"
 }
 
 func schemes(executable string) map[string]scheme {
@@ -51,7 +53,10 @@ func schemes(executable string) map[string]scheme {
 		"unix":            {open: spillway.Open},
 		"spillway":        {open: spillway.Open, port: "7420"},
 		"nats":            {open: nats.Open, port: "4222"},
-		"kafka":           {open: kafka.Open, port: "9092"},
+		"jetstream":       {open: nats.OpenJetStream, port: "4222"},
+		"redis":           {open: redis.Open, port: "6379", path: true},
+		"rediss":          {open: redis.Open, port: "6379", tls: true, path: true},
+		"kafka":           {open: kafka.Open, port: "9092", partitioned: true},
 		"amqp":            {open: rabbitmq.Open, port: "5672", tlsPort: "5671", path: true},
 		"amqps":           {open: rabbitmq.Open, port: "5671", tls: true, path: true},
 		"rabbitmq-stream": {open: rabbitmq.OpenStream, port: "5552", tlsPort: "5551", path: true},
@@ -120,6 +125,10 @@ func parseTarget(text, executable string) (t Target, err error) {
 	}
 	t.open = func(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
 		spec.Address = t.address
+		if _, given := params["partitions"]; kind.partitioned && spec.Partitions > 0 && !given {
+			spec.Address.Options = maps.Clone(params)
+			spec.Address.Options["partitions"] = strconv.Itoa(spec.Partitions)
+		}
 		return kind.open(ctx, spec)
 	}
 	return t, nil

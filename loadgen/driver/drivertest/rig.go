@@ -62,7 +62,8 @@ func (r *Rig) ok(err error) {
 	}
 }
 
-func (r *Rig) eventually(check func() error) {
+// Eventually waits until check returns nil.
+func (r *Rig) Eventually(check func() error) {
 	r.t.Helper()
 	deadline := time.Now().Add(patience)
 	for err := check(); err != nil; err = check() {
@@ -221,7 +222,7 @@ func (got *Received) Expect(count int) {
 	if r.spec.Topic {
 		count *= r.spec.Consumers
 	}
-	r.eventually(func() error {
+	r.Eventually(func() error {
 		got.mu.Lock()
 		defer got.mu.Unlock()
 		if r.ok(got.fault); len(got.seen) != count {
@@ -234,7 +235,7 @@ func (got *Received) Expect(count int) {
 // ExpectBacklog waits until the broker reports that backlog.
 func (r *Rig) ExpectBacklog(want int) {
 	r.t.Helper()
-	r.eventually(func() error {
+	r.Eventually(func() error {
 		if got, known := r.Backlog(r.ctx); !known || got != int64(want) {
 			return fmt.Errorf("the backlog is %d (known: %v), not %d", got, known, want)
 		}
@@ -252,7 +253,7 @@ func (r *Rig) expectAbsent(open driver.Opener) {
 	spec.Existing, spec.DryRun, spec.Consumers = true, true, 0
 	for _, name := range r.spec.Destinations {
 		spec.Destinations = []string{name}
-		r.eventually(func() error {
+		r.Eventually(func() error {
 			if b, err := open(r.t.Context(), spec); err == nil {
 				r.ok(b.Close())
 				return fmt.Errorf("a dry run finds %s", name)

@@ -3,107 +3,119 @@
 package nats_test
 
 import (
-	"bufio"
-	"context"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"errors"
 	"strings"
-	"syscall"
 	"testing"
 
-	"github.com/spillway-mq/spillway/loadgen"
-	"github.com/spillway-mq/spillway/results"
+	client "github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/spillway-mq/spillway/bench/peers"
+	"github.com/spillway-mq/spillway/loadgen/driver"
+	"github.com/spillway-mq/spillway/loadgen/driver/drivertest"
+	"github.com/spillway-mq/spillway/loadgen/driver/nats"
 )
 
-// startServer runs a real nats-server on loopback, and returns its address.
-func startServer(t *testing.T, args ...string) (string, *os.Process) {
-	t.Helper()
-	path, err := exec.LookPath("nats-server")
+var openers = []driver.Opener{nats.Open, nats.OpenJetStream}
+
+func must[T any](v T, err error) T {
 	if err != nil {
-		t.Fatalf("%v; make interop installs it", err)
+		panic(err)
 	}
-	server := exec.CommandContext(t.Context(), path, append(args, "--addr", "127.0.0.1", "--port", "-1")...)
-	log, err := server.StderrPipe()
-	if err != nil {
-		t.Fatal(err)
+	return v
+}
+
+func start(t *testing.T, o peers.Options) (*peers.Peer, driver.Address) {
+	o.Dir = t.TempDir()
+	p := must(peers.NATS(t.Context(), o))
+	t.Cleanup(p.Stop)
+	return p, driver.Address{Hosts: []string{p.Address}}
+}
+
+func admin(t *testing.T, p *peers.Peer) jetstream.JetStream {
+	conn := must(client.Connect(p.Address))
+	t.Cleanup(conn.Close)
+	return must(jetstream.New(conn))
+}
+
+func TestCoreConformsAndClaimsLittle(t *testing.T) {
+	_, address := start(t, peers.Options{})
+	drivertest.Run(t, nats.Open, address)
+	info := drivertest.Open(t, nats.Open, drivertest.Spec(address)).Info()
+	if info.Confirms || !strings.Contains(strings.Join(info.Shortfalls, ""), "stores nothing") {
+		t.Errorf("got %+v", info)
 	}
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = server.Wait() })
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		if _, address, ok := strings.Cut(lines.Text(), "Listening for client connections on "); ok {
-			return address, server.Process
+}
+
+func TestJetStreamConformsAndFlagsWhatIsNotSynced(t *testing.T) {
+	for synced, want := range map[bool]string{false: "syncs every 2m", true: ""} {
+		p, address := start(t, peers.Options{Synced: synced})
+		expect := func(want string) {
+			spec := drivertest.Spec(address)
+			spec.Durability, spec.DryRun = driver.Synced, true
+			got := strings.Join(drivertest.Open(t, nats.OpenJetStream, spec).Info().Shortfalls, "")
+			if !strings.Contains(got, want) || (got == "") != (want == "") {
+				t.Errorf("got %q, want %q", got, want)
+			}
 		}
-	}
-	t.Fatal("nats-server did not start")
-	return "", nil
-}
-
-func play(ctx context.Context, t *testing.T, url, yaml string, progress func(results.Progress)) (results.Run, error) {
-	t.Helper()
-	file := filepath.Join(t.TempDir(), "scenario.yaml")
-	if err := os.WriteFile(file, []byte(yaml), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	scenario, _, err := loadgen.ReadScenario(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	targets, err := loadgen.ParseTargets([]string{url}, "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return loadgen.Run(ctx, scenario, targets[0], progress)
-}
-
-const atMax = "stages: [{duration: 1m, rate: max}]\n"
-
-func TestEveryMessageArrives(t *testing.T) {
-	address, _ := startServer(t)
-	for yaml, want := range map[string]int64{
-		"messages: 20k\nproducers: 3\nconsumers: 3":       20_000,
-		"messages: 10k\ndestination: topic\nconsumers: 3": 30_000,
-		"messages: 200\nawait_confirm: true":              200,
-		"messages: 3000\nsize: 64KiB\nconsumer_rate: 5k":  3000, // more than the server would hold for a subscriber
-	} {
-		run, err := play(t.Context(), t, "nats://"+address, atMax+yaml, nil)
-		if err != nil || run.Received != want || !strings.HasPrefix(run.Verdict(), "PASSED") {
-			t.Errorf("%q: received %d, %s, %v", yaml, run.Received, run.Verdict(), err)
-		}
-		if run.Confirmed != nil || run.Confirm != nil || !strings.Contains(strings.Join(run.Shortfalls, ""), "stores nothing") {
-			t.Errorf("%q: claims too much: %+v", yaml, run)
-		}
+		expect("not checked")
+		address.Options = map[string]string{"monitor": p.Other["monitor"]}
+		expect(want)
+		drivertest.Run(t, nats.OpenJetStream, address)
 	}
 }
 
-func TestMessagesWithNoSubscriberAreLost(t *testing.T) {
-	address, _ := startServer(t)
-	run, err := play(t.Context(), t, "nats://"+address, atMax+"messages: 100\nconsume_after_sending: true\npatience: 500ms", nil)
-	if err != nil || run.Lost == nil || *run.Lost != 100 {
-		t.Errorf("got %+v, %v", run, err)
-	}
-}
-
-func TestRunEndsThoughTheServerIsFrozenOrGone(t *testing.T) {
-	for signal, want := range map[syscall.Signal]string{syscall.SIGSTOP: "FAILED", syscall.SIGKILL: "ERROR"} {
-		address, server := startServer(t)
-		yaml := "size: 64KiB\npatience: 1s\nstages: [{duration: 1s, rate: 2000}]"
-		run, err := play(t.Context(), t, "nats://"+address, yaml, func(results.Progress) { _ = server.Signal(signal) })
-		if err != nil || !strings.HasPrefix(run.Verdict(), want) {
-			t.Errorf("%v: %s, %v", signal, run.Verdict(), err)
+func TestTLSAndLogin(t *testing.T) {
+	certs := drivertest.Certificates(t)
+	_, address := start(t, peers.Options{CertFile: certs.CertFile, KeyFile: certs.KeyFile, User: "ann", Password: "hunter/2"})
+	address.User, address.Password, address.TLS = "ann", "hunter/2", certs.TLS
+	for _, open := range openers {
+		spec := drivertest.Spec(address)
+		r := drivertest.Open(t, open, spec)
+		r.Listen().Expect(r.Send())
+		spec.Address.Password = "hunter3"
+		if _, err := open(t.Context(), spec); !errors.Is(err, client.ErrAuthorization) {
+			t.Errorf("a wrong password gave %v", err)
 		}
 	}
 }
 
-func TestPasswordIsUsedAndNotShown(t *testing.T) {
-	address, _ := startServer(t, "--user", "ann", "--pass", "hunter/2")
-	run, err := play(t.Context(), t, "nats://ann:hunter%2F2@"+address, atMax+"messages: 10", nil)
-	if err != nil || run.Received != 10 || run.Target != "nats://"+address {
-		t.Errorf("got %+v, %v", run, err)
+func TestMessagesHaveKeysAndHeadersAndGoOnceConsumed(t *testing.T) {
+	p, address := start(t, peers.Options{})
+	js, spec := admin(t, p), drivertest.Spec(address)
+	spec.Keyed = true
+	r := drivertest.Open(t, nats.OpenJetStream, spec)
+	sent := r.Send()
+	stream := must(js.Stream(t.Context(), must(js.StreamNameBySubject(t.Context(), spec.Destinations[0]))))
+	if got := must(stream.GetMsg(t.Context(), 2)).Header; got.Get("Key") != "key-1" || got.Get("region") != "eu" {
+		t.Errorf("got %q", got)
 	}
-	if _, err := play(t.Context(), t, "nats://ann:hunter3@"+address, atMax, nil); err == nil || strings.Contains(err.Error(), "hunter") {
-		t.Errorf("a wrong password gave %v", err)
+	r.Listen().Expect(sent)
+	r.Eventually(func() error {
+		if must(stream.Info(t.Context())).State.Msgs > 1 {
+			return errors.New("what is consumed stays")
+		}
+		return nil
+	})
+}
+
+func TestRefusalsCountAsFailed(t *testing.T) {
+	p, address := start(t, peers.Options{})
+	js := admin(t, p)
+	for _, kind := range []string{"plain", "fast", "atomic"} {
+		must(js.CreateStream(t.Context(), jetstream.StreamConfig{
+			Name: kind, MaxMsgs: 100, Discard: jetstream.DiscardNew, Retention: jetstream.WorkQueuePolicy,
+			AllowBatchPublish: kind == "fast", AllowAtomicPublish: kind == "atomic",
+		}))
+		spec := drivertest.Spec(address)
+		spec.Destinations, spec.Existing, spec.Consumers, spec.Durability = []string{kind}, true, 0, driver.Synced
+		t.Run(kind, func(t *testing.T) { drivertest.Open(t, nats.OpenJetStream, spec).ExpectRefusals(5000, 100) })
+	}
+}
+
+func TestCloseEndsThoughTheServerIsFrozen(t *testing.T) {
+	for _, open := range openers {
+		p, address := start(t, peers.Options{})
+		drivertest.Freeze(t, open, address, p.PID)
 	}
 }

@@ -2,7 +2,6 @@ package spillway_test
 
 import (
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,19 +58,6 @@ func TestRefusalsCountAsFailed(t *testing.T) {
 		_, address := start(t, embedded.Config{InMemory: true, MemoryLimit: 8 << 20, HoldTimeout: 5 * time.Millisecond})
 		spec := drivertest.Spec(address)
 		spec.Durability, spec.AwaitConfirm = driver.Transient, await
-		b := drivertest.Open(t, spillway.Open, spec)
-		var answered, failed atomic.Uint64
-		p := must(b.Producer(t.Context(), func(total, bad uint64) {
-			answered.Store(total)
-			failed.Store(bad)
-		}))
-		const count = 40
-		for range count {
-			must(p.Send(t.Context(), &driver.Batch{Bodies: [][]byte{make([]byte, 256<<10)}}))
-		}
-		if err := p.Flush(t.Context()); err != nil || answered.Load() != count || failed.Load() == 0 {
-			t.Fatalf("%d answered, %d failed, %v", answered.Load(), failed.Load(), err)
-		}
-		b.ExpectBacklog(count - int(failed.Load()))
+		drivertest.Open(t, spillway.Open, spec).ExpectRefusals(40, 256<<10)
 	}
 }
