@@ -15,7 +15,7 @@ import (
 // holds only messages that had already arrived when it began, so the reading is
 // never early, and late only by the time it takes to step through them.
 type consumer struct {
-	size    int
+	size    int       // of a body with the binary header, if all are alike; otherwise -1
 	nextID  messageID // the id that would extend the open cohort
 	open    cohort    // its count is filled in when it closes
 	left    int64     // messages until the stretch ends
@@ -25,29 +25,44 @@ type consumer struct {
 	run     *run
 	conn    driver.Consumer
 	ledger  *ledger
-	highest []int64         // by producer: one above the highest sequence seen here
+	highest []int64         // by stream: one above the highest sequence seen here
 	limiter *rate.Limiter   // nil at Max; shared by the consumers of a queue
+	owed    time.Duration   // work not yet done; below zero after a sleep that overran
 	ctx     context.Context // of consume, for the handler
 }
 
 func newConsumer(r *run, conn driver.Consumer, l *ledger, limiter *rate.Limiter) *consumer {
 	c := &consumer{
-		size:    int(r.scenario.Size),
-		stretch: messagesPerReading(r.scenario.Size),
+		size:    -1,
+		stretch: r.stretch(),
 		run:     r,
 		conn:    conn,
 		ledger:  l,
-		highest: make([]int64, r.scenario.Producers),
+		highest: make([]int64, r.scenario.streams()),
 		limiter: limiter,
 	}
-	if limiter != nil {
-		c.stretch = min(c.stretch, int64(limiter.Burst()))
+	if d := r.design; d.mark == nil && len(d.sizes) == 1 {
+		c.size = d.sizes[0]
 	}
 	return c
 }
 
-// burst is 20 ms of a rate, so that coarse sleeps cost a limited consumer nothing.
-func burst(r Rate) int64 { return int64(max(r/50, 1)) }
+// sleepSlack is what a slowed consumer may catch up on, so that coarse sleeps cost it nothing.
+const sleepSlack = 20 * time.Millisecond
+
+func burst(r Rate) int64 { return max(int64(r)/int64(time.Second/sleepSlack), 1) }
+
+// stretch is the most messages that a consumer handles between two pauses.
+func (r *run) stretch() int64 {
+	s, n := &r.scenario, messagesPerReading(r.design.mean)
+	if s.ConsumerRate != Max {
+		n = min(n, burst(s.ConsumerRate))
+	}
+	if s.ConsumerWork > 0 {
+		n = 1
+	}
+	return n
+}
 
 func newLimiter(r Rate) *rate.Limiter {
 	if r == Max {
@@ -70,16 +85,31 @@ func (c *consumer) handle(body []byte) {
 		}
 		c.nextID++
 	} else {
-		c.run.corrupt.Add(1)
+		c.inspect(body)
 	}
 	if c.left--; c.left <= 0 {
 		c.endStretch()
 	}
 }
 
+// inspect is handle for any other body.
+func (c *consumer) inspect(body []byte) {
+	switch id, due, ours, intact := c.run.design.read(body); {
+	case intact:
+		if id != c.nextID || due != c.open.due {
+			c.startCohort(id, due)
+		}
+		c.nextID++
+	case !ours && c.run.scenario.usesExisting():
+		c.run.foreign.Add(1)
+	default:
+		c.run.corrupt.Add(1)
+	}
+}
+
 func (c *consumer) startCohort(id messageID, due time.Duration) {
 	c.open.count = int64(c.nextID - c.open.first)
-	if c.open.first.producer() >= len(c.highest) {
+	if c.open.first.stream() >= len(c.highest) {
 		c.run.corrupt.Add(c.open.count)
 	} else if c.open.count > 0 {
 		c.closed = append(c.closed, c.open)
@@ -88,7 +118,18 @@ func (c *consumer) startCohort(id messageID, due time.Duration) {
 }
 
 func (c *consumer) endStretch() {
+	s := &c.run.scenario
+	if s.Outage.Duration > 0 {
+		if left := s.Outage.left(c.run.clock.now()); left > 0 {
+			pause(c.ctx, left)
+		}
+	}
 	count := c.settle()
+	if c.owed += time.Duration(count) * s.ConsumerWork; c.owed > 0 {
+		began := c.run.clock.now()
+		pause(c.ctx, c.owed)
+		c.owed = max(c.owed-(c.run.clock.now()-began), -sleepSlack)
+	}
 	if c.limiter != nil {
 		_ = c.limiter.WaitN(c.ctx, int(count)) // it fails only when the run is over
 	}

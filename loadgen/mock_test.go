@@ -17,19 +17,26 @@ type mock struct {
 	// tamper returns what a consumer gets in place of the nth message sent.
 	tamper func(consumer int, n int64, body []byte) [][]byte
 	// delay is how long the nth message takes to arrive.
-	delay      func(n int64) time.Duration
-	sendTime   time.Duration // for each call of Send
-	hangAfter  int64         // Send blocks once it has taken this many
-	failAfter  int64         // Send fails once it has taken this many
-	noConfirms bool
+	delay        func(n int64) time.Duration
+	sendTime     time.Duration // for each call of Send
+	hangAfter    int64         // Send blocks once it has taken this many
+	failAfter    int64         // Send fails once it has taken this many
+	noConfirms   bool
+	unordered    bool
+	refuse       func(n int64) bool // whether the nth message gets a failed confirm
+	tellsBacklog bool
+	waiting      [][]byte // another sender's messages, there from the start
 
-	mu      sync.Mutex
-	spec    driver.Spec
-	inboxes []chan parcel
-	opened  int
-	sent    int64
-	due     []time.Duration // of every message sent
-	closed  bool
+	mu            sync.Mutex
+	spec          driver.Spec
+	inboxes       []chan parcel
+	opened        int
+	sent          int64
+	due           []time.Duration // of every message sent
+	closed        bool
+	bodies        [][]byte
+	keys, headers []string
+	byDestination map[int]int
 }
 
 type parcel struct {
@@ -39,15 +46,20 @@ type parcel struct {
 
 func (m *mock) target() Target {
 	return Target{Name: "mock", open: func(_ context.Context, spec driver.Spec) (driver.Broker, error) {
-		m.spec = spec
+		m.spec, m.byDestination = spec, map[int]int{}
 		for range spec.Consumers {
 			m.inboxes = append(m.inboxes, make(chan parcel, 1<<16))
+		}
+		for _, body := range m.waiting {
+			m.inboxes[0] <- parcel{body: body}
 		}
 		return m, nil
 	}}
 }
 
-func (m *mock) Info() driver.Info                   { return driver.Info{Confirms: !m.noConfirms} }
+func (m *mock) Info() driver.Info {
+	return driver.Info{Confirms: !m.noConfirms, Unordered: m.unordered}
+}
 func (*mock) Spilled(context.Context) (int64, bool) { return 0, false }
 
 func (m *mock) Close() error {
@@ -66,8 +78,8 @@ func (m *mock) Consumer(context.Context) (driver.Consumer, error) {
 
 type mockProducer struct {
 	*mock
-	confirmed func(total, failed uint64)
-	total     uint64
+	confirmed     func(total, failed uint64)
+	total, failed uint64
 }
 
 func (*mockProducer) Flush(context.Context) error { return nil }
@@ -85,9 +97,21 @@ func (p *mockProducer) Send(ctx context.Context, batch *driver.Batch) (int, erro
 		if p.failAfter > 0 && p.sent == p.failAfter {
 			return i, errors.New("disk full")
 		}
-		p.route(bytes.Clone(body))
+		p.byDestination[batch.Destination]++
+		if batch.Keys != nil {
+			p.keys = append(p.keys, string(batch.Keys[i]))
+		}
+		if batch.Headers != nil {
+			p.headers = append(p.headers, batch.Headers[i][0].Value)
+		}
+		if p.refuse != nil && p.refuse(p.sent) {
+			p.sent++
+			p.failed++
+		} else {
+			p.route(bytes.Clone(body))
+		}
 		if p.total++; !p.noConfirms {
-			p.confirmed(p.total, 0)
+			p.confirmed(p.total, p.failed)
 		}
 	}
 	return len(bodies), nil
@@ -98,7 +122,7 @@ func (m *mock) route(body []byte) {
 	n := m.sent
 	m.sent++
 	_, due := readHeader(body)
-	m.due = append(m.due, due)
+	m.due, m.bodies = append(m.due, due), append(m.bodies, body)
 	arrives := time.Now()
 	if m.delay != nil {
 		arrives = arrives.Add(m.delay(n))
@@ -152,7 +176,7 @@ func (c *mockConsumer) Listen(ctx context.Context, handle func([]byte)) error {
 
 func mustParse(t testing.TB, yaml string) Scenario {
 	t.Helper()
-	s, err := parseScenario([]byte(yaml))
+	s, err := parseScenario([]byte(yaml), "")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -181,4 +205,8 @@ func countsOf(run results.Run) counts {
 	return counts{run.Received, value(run.Lost), value(run.Duplicated), value(run.Reordered), run.Corrupt}
 }
 
-func (*mock) Backlog(context.Context) (int64, bool) { return 0, false }
+func (m *mock) Backlog(context.Context) (int64, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sent + 7, m.tellsBacklog
+}

@@ -3,8 +3,11 @@ package loadgen
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/spillway-mq/spillway/results"
 )
@@ -25,6 +28,7 @@ const (
 	drained            // everything sent was confirmed and consumed
 	stalled            // something was outstanding, and nothing moved for the scenario's patience
 	outOfTime          // the drain was still moving at the scenario's limit
+	limited            // the backlog or the errors reached the scenario's limit
 	failed             // a producer or a consumer got an error
 	interrupted        // the caller's context ended
 )
@@ -33,14 +37,17 @@ const (
 type reading struct {
 	at             time.Duration
 	sent, accepted int64
-	received       int64 // deliveries, repeats included
-	consumed       int64 // distinct messages, by the slowest subscriber
+	refused        int64 // by a failed confirm
+	foreign        int64
+	backlog        *int64 // nil if it is not known
+	received       int64  // deliveries, repeats included
+	consumed       int64  // distinct messages, by the slowest subscriber
 	lastReceipt    time.Duration
 }
 
 func (r *run) read() reading {
 	// Consumers come first, so that the backlog errs on the high side.
-	now := reading{at: r.clock.now(), consumed: r.consumedByAll()}
+	now := reading{at: r.clock.now(), consumed: r.consumedByAll(), foreign: r.foreign.Load()}
 	for _, l := range r.ledgers {
 		t := l.read()
 		now.received += t.received
@@ -48,12 +55,28 @@ func (r *run) read() reading {
 	}
 	for _, p := range r.producers {
 		now.accepted += p.accepted()
+		now.refused += p.failed.Load()
 		now.sent += p.sent.Load()
+	}
+	if now.backlog = r.brokerBacklog.latest.Load(); len(r.ledgers) > 0 {
+		now.backlog = new(max(now.accepted-now.consumed, 0))
 	}
 	return now
 }
 
-func (now reading) backlog() int64 { return max(now.accepted-now.consumed, 0) }
+func (now reading) unanswered() int64 { return now.sent - now.accepted - now.refused }
+
+// moves grows whenever the target does anything.
+func (now reading) moves() int64 {
+	return now.sent + now.accepted + now.refused + now.consumed + now.foreign
+}
+
+func orZero(n *int64) int64 {
+	if n == nil {
+		return 0
+	}
+	return *n
+}
 
 // monitor samples a run and decides when it is over.
 type monitor struct {
@@ -68,7 +91,7 @@ type monitor struct {
 	stageEnds   []reading // of the stages that are over
 	sendingEnd  time.Duration
 	silence     time.Duration // for which nothing has moved, after the stages
-	peakBacklog int64
+	peakBacklog *int64
 }
 
 func newMonitor(r *run, progress func(results.Progress)) *monitor {
@@ -98,6 +121,9 @@ func (m *monitor) watch(ctx context.Context, sendingEnded <-chan time.Duration) 
 	m.selfMeter.stop()
 	if m.ending == drained {
 		time.Sleep(linger)
+		if m.scenario.Consumers == 0 {
+			m.askBacklog(ctx)
+		}
 	}
 }
 
@@ -122,7 +148,7 @@ func (m *monitor) sample() {
 	}
 	// A long gap between samples is this process's own pause, not the target's.
 	m.silence += min(now.at-m.last.at, 2*sampleInterval)
-	if m.sending() || now.sent != m.last.sent || now.accepted != m.last.accepted || now.consumed != m.last.consumed {
+	if m.sending() || now.moves() != m.last.moves() || m.scenario.Outage.left(now.at) > 0 {
 		m.silence = 0
 	}
 	if warmup := m.scenario.Warmup; m.last.at < warmup && now.at >= warmup && m.sending() {
@@ -136,7 +162,7 @@ func (m *monitor) sample() {
 		}
 		m.stageEnds = append(m.stageEnds, now)
 	}
-	m.peakBacklog = max(m.peakBacklog, now.backlog())
+	m.notePeak(now.backlog)
 	m.last = now
 	m.brokerMeter.sample()
 	m.selfMeter.sample()
@@ -145,18 +171,36 @@ func (m *monitor) sample() {
 	if m.progress != nil {
 		m.progress(results.Progress{
 			Target: m.target.Name, Stage: stage, Elapsed: now.at,
-			Sent: now.sent, Received: now.received, Backlog: now.backlog(),
+			Sent: now.sent, Received: now.received, Backlog: orZero(now.backlog), BacklogUnknown: now.backlog == nil,
 		})
 	}
 }
 
+func (m *monitor) notePeak(backlog *int64) {
+	if m.peakBacklog == nil || orZero(backlog) > *m.peakBacklog {
+		m.peakBacklog = backlog
+	}
+}
+
+// reached describes the limit that a run has reached, if any.
+func (l Limits) reached(now reading) string {
+	switch {
+	case l.Backlog > 0 && orZero(now.backlog) >= l.Backlog:
+		return fmt.Sprintf("aborted at a backlog of %s, as the limit is %s", humanize.Comma(*now.backlog), humanize.Comma(l.Backlog))
+	case l.Errors > 0 && now.refused >= l.Errors:
+		return fmt.Sprintf("aborted at %s refused, as the limit on errors is %s", humanize.Comma(now.refused), humanize.Comma(l.Errors))
+	}
+	return ""
+}
+
 func (m *monitor) judge() ending {
 	now, s := m.last, &m.scenario
-	if m.sending() {
-		return running
-	}
 	switch {
-	case m.sendingEnd > 0 && now.accepted >= now.sent && (s.Consumers == 0 || now.consumed >= now.sent):
+	case s.Limits.reached(now) != "":
+		return limited
+	case m.sending():
+		return running
+	case m.sendingEnd > 0 && now.unanswered() <= 0 && (s.Consumers == 0 || now.consumed >= now.accepted):
 		return drained
 	case m.silence > s.Patience+m.consumerPause():
 		return stalled
@@ -166,13 +210,12 @@ func (m *monitor) judge() ending {
 	return running
 }
 
-// consumerPause is the longest that the consumers' own limit can keep them
+// consumerPause is the longest that the consumers' own limit and work can keep them
 // still: until each has paid for one stretch.
 func (m *monitor) consumerPause() time.Duration {
 	s := &m.scenario
 	if s.ConsumerRate == Max {
-		return 0
+		return s.ConsumerWork
 	}
-	stretch := min(messagesPerReading(s.Size), burst(s.ConsumerRate))
-	return time.Duration(stretch*int64(s.Consumers)) * time.Second / time.Duration(s.ConsumerRate)
+	return s.ConsumerWork + time.Duration(m.stretch()*int64(s.Consumers))*time.Second/time.Duration(s.ConsumerRate)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/spillway-mq/spillway/loadgen/driver"
 	"github.com/spillway-mq/spillway/results"
 )
 
@@ -16,15 +17,19 @@ const (
 	// shortestDrain is the least drain whose rates are worth a row of their own.
 	shortestDrain = 100 * time.Millisecond
 
-	clockWarning = "the target is not on loopback, so it may be another host with another clock. " +
-		"Sends and receipts are both timed on this host's clock: latency includes the network both ways, " +
-		"and cannot be compared with times taken on that host"
+	// maxRows is the most stages that are listed one by one.
+	maxRows = 24
 )
 
 // result is called once the producers and consumers have stopped.
 func (m *monitor) result() results.Run {
 	s, end := &m.scenario, m.read()
 	end.at = m.last.at
+	m.notePeak(end.backlog)
+	lost := m.lost()
+	if m.ending == stalled && m.sendingEnd > 0 && end.unanswered() <= 0 && lost > 0 && s.Thresholds.Loss.allows(lost, end.accepted*int64(len(m.ledgers))) {
+		m.ending = drained // of all that was to come
+	}
 	out := results.Run{
 		Target:        m.target.Name,
 		BrokerVersion: m.info.Version,
@@ -39,7 +44,8 @@ func (m *monitor) result() results.Run {
 		Refused:       m.refused.Load(),
 		Received:      end.received,
 		Corrupt:       m.corrupt.Load(),
-		PeakBacklog:   &m.peakBacklog,
+		PeakBacklog:   m.peakBacklog,
+		Foreign:       m.foreign.Load(),
 		Stages:        m.stages(end),
 		Latency:       m.latency.summary(),
 		Confirm:       m.confirmLatency.summary(),
@@ -58,26 +64,46 @@ func (m *monitor) result() results.Run {
 		out.DrainSeconds = new(max(end.lastReceipt-m.sendingEnd, 0).Seconds())
 	}
 	m.finishRecording(&out, end)
-	m.audit(&out)
+	m.audit(&out, lost)
+	out.Unsent = m.unsent()
 	out.Failures = append(m.auditFailures(&out, end), s.Thresholds.broken(&out)...)
-	out.Warnings = m.warnings(end)
+	out.Warnings = m.warnings(&out, end)
 	return out
 }
 
-func (m *monitor) audit(out *results.Run) {
+func (m *monitor) lost() (lost int64) {
+	for _, l := range m.ledgers {
+		for _, p := range m.producers {
+			lost += p.lost(l)
+		}
+	}
+	return lost
+}
+
+// unsent is how many scheduled messages were given up because sending fell behind.
+func (m *monitor) unsent() int64 {
+	if m.quotaSpent() || m.ending == interrupted || m.ending == failed || m.ending == limited {
+		return 0
+	}
+	if lag := m.sendLag.summary(); lag != nil {
+		return max(m.scheduled()-lag.Count, 0)
+	}
+	return m.scheduled()
+}
+
+func (m *monitor) audit(out *results.Run, lost int64) {
 	if len(m.ledgers) == 0 {
 		return
 	}
-	var lost, duplicated, reordered int64
+	var duplicated, reordered int64
 	for _, l := range m.ledgers {
 		t := l.read()
 		duplicated += t.duplicated
 		reordered += t.reordered
-		for i, p := range m.producers {
-			lost += l.missing(i, p.accepted())
-		}
 	}
-	out.Duplicated, out.Reordered = &duplicated, &reordered
+	if out.Duplicated = &duplicated; !m.info.Unordered {
+		out.Reordered = &reordered
+	}
 	if m.ending == drained || m.ending == stalled { // otherwise the rest may have been on its way
 		out.Lost = &lost
 	}
@@ -89,7 +115,13 @@ func (m *monitor) auditFailures(out *results.Run, end reading) (failures []strin
 			failures = append(failures, humanize.Comma(*n)+" "+what)
 		}
 	}
-	count(out.Lost, "lost")
+	allowed := m.scenario.Thresholds
+	if !allowed.Loss.allows(orZero(out.Lost), end.accepted*int64(len(m.ledgers))) {
+		count(out.Lost, "lost")
+	}
+	if !allowed.Refused.allows(end.refused, end.sent) {
+		count(&end.refused, "refused")
+	}
 	count(out.Duplicated, "duplicated")
 	count(out.Reordered, "reordered")
 	count(&out.Corrupt, "corrupt")
@@ -99,8 +131,10 @@ func (m *monitor) auditFailures(out *results.Run, end reading) (failures []strin
 			failures = append(failures, "no message was sent, so nothing was measured: raise the rate or the duration")
 		}
 	case stalled:
-		count(new(end.sent-end.accepted), "never confirmed")
+		count(new(end.unanswered()), "never confirmed")
 		failures = append(failures, fmt.Sprintf("nothing more came from the target for %v", m.scenario.Patience))
+	case limited:
+		failures = append(failures, m.scenario.Limits.reached(m.last))
 	case outOfTime:
 		failures = append(failures, fmt.Sprintf("not drained within drain_limit (%v)", m.scenario.DrainLimit))
 	}
@@ -125,40 +159,16 @@ func (t Thresholds) broken(out *results.Run) (failures []string) {
 	check("p99.9", t.P999, out.Latency != nil, func() float64 { return out.Latency.P999 })
 	check("confirm p99", t.ConfirmP99, out.Confirm != nil, func() float64 { return out.Confirm.P99 })
 	check("time to drain", t.Drain, out.DrainSeconds != nil, func() float64 { return *out.DrainSeconds * 1e6 })
-	if t.Backlog > 0 && *out.PeakBacklog > t.Backlog {
+	if t.Loss != (Allowance{}) && out.Duplicated == nil {
+		failures = append(failures, fmt.Sprintf("loss has a threshold of %v, but was not measured", t.Loss))
+	}
+	if t.Backlog > 0 && out.PeakBacklog == nil {
+		failures = append(failures, fmt.Sprintf("backlog has a threshold of %s, but was not measured", humanize.Comma(t.Backlog)))
+	} else if t.Backlog > 0 && *out.PeakBacklog > t.Backlog {
 		failures = append(failures, fmt.Sprintf("peak backlog is %s, over its threshold of %s",
 			humanize.Comma(*out.PeakBacklog), humanize.Comma(t.Backlog)))
 	}
 	return failures
-}
-
-func (m *monitor) warnings(end reading) (warnings []string) {
-	var scheduled int64
-	for _, ph := range m.phases {
-		scheduled += ph.schedule.total
-	}
-	if limit := m.scenario.Messages; limit > 0 {
-		scheduled = min(scheduled, limit)
-	}
-	var paced int64
-	if lag := m.sendLag.summary(); lag != nil {
-		paced = lag.Count
-	}
-	if paced < scheduled && !m.quotaSpent() && m.ending != interrupted && m.ending != failed {
-		warnings = append(warnings, fmt.Sprintf("sending fell so far behind that %s of %s scheduled messages were never sent; latency leaves them out",
-			humanize.Comma(scheduled-paced), humanize.Comma(scheduled)))
-	}
-	if m.heldBack.Load() && m.scenario.ConsumerRate != Max {
-		warnings = append(warnings, "in_flight held the producers to consumer_rate, so the sent and accepted rates are not the target's limit: "+
-			"give a number as the rate, or raise in_flight")
-	}
-	if left := end.backlog(); left > 0 && m.target.keepsBacklog && !m.scenario.Topic {
-		warnings = append(warnings, fmt.Sprintf("up to %s messages remain in the queue %s", humanize.Comma(left), m.destination))
-	}
-	if m.target.remote {
-		warnings = append(warnings, clockWarning)
-	}
-	return warnings
 }
 
 func (m *monitor) stages(end reading) (stages []results.Stage) {
@@ -168,26 +178,28 @@ func (m *monitor) stages(end reading) (stages []results.Stage) {
 		if seconds <= 0 {
 			return
 		}
-		stage := results.Stage{Name: name, Seconds: seconds, Offered: offered, Sent: float64(to.sent-from.sent) / seconds, Backlog: new(to.backlog())}
+		stage := results.Stage{Name: name, Seconds: seconds, Offered: offered, Sent: float64(to.sent-from.sent) / seconds, Backlog: to.backlog}
 		if m.info.Confirms {
 			stage.Accepted = new(float64(to.accepted-from.accepted) / seconds)
 		}
-		stage.Consumed = new(float64(to.received-from.received) / seconds)
+		if m.scenario.Consumers > 0 {
+			stage.Consumed = new(float64(to.received-from.received) / seconds)
+		}
 		stages, from = append(stages, stage), to
 	}
 	ends := m.stageEnds
 	if m.sending() {
 		ends = append(slices.Clone(ends), end)
 	}
-	for i, to := range ends {
-		ph := m.phases[i]
-		var offered *float64
-		if ph.From != Max {
-			// The mean rate over as much of the stage as was played.
-			played := min(to.at-ph.schedule.start, ph.Duration)
-			offered = new(ph.schedule.rate + ph.schedule.slope*played.Seconds()/2)
+	perRow := (len(ends) + maxRows - 1) / maxRows
+	for first := 0; first < len(ends); first += perRow {
+		last := min(first+perRow, len(ends)) - 1
+		phases := m.phases[first : last+1]
+		name := phases[0].Name
+		if final := m.phases[last].Name; final != name {
+			name += " to " + final
 		}
-		add(ph.Name, offered, to)
+		add(name, offeredRate(phases, ends[last].at), ends[last])
 	}
 	if m.ending == drained {
 		end.at = max(end.lastReceipt, m.sendingEnd)
@@ -198,13 +210,30 @@ func (m *monitor) stages(end reading) (stages []results.Stage) {
 	return stages
 }
 
+// offeredRate is the mean over as much of the phases as was played, or nil if any ran at Max.
+func offeredRate(phases []*phase, until time.Duration) *float64 {
+	var messages, seconds float64
+	for _, ph := range phases {
+		if ph.floods() {
+			return nil
+		}
+		played := min(max(until-ph.schedule.start, 1), ph.Duration).Seconds()
+		messages += (ph.schedule.rate + ph.schedule.slope*played/2) * played
+		seconds += played
+	}
+	return new(messages / seconds)
+}
+
 func (m *monitor) workload() results.Workload {
 	s := &m.scenario
 	w := results.Workload{
 		Description:  s.Description,
 		Destination:  "queue",
-		Size:         s.Size,
-		Persistent:   s.Persistent,
+		Size:         m.design.mean,
+		Persistent:   s.Durability != driver.Transient,
+		Durability:   s.Durability.String(),
+		Acked:        s.Acked,
+		Details:      s.details(),
 		AwaitConfirm: s.AwaitConfirm,
 		Producers:    s.Producers,
 		Consumers:    s.Consumers,
@@ -214,7 +243,7 @@ func (m *monitor) workload() results.Workload {
 	if s.Topic {
 		w.Destination = "topic"
 	}
-	if slices.ContainsFunc(s.Stages, func(stage Stage) bool { return stage.From == Max }) {
+	if slices.ContainsFunc(s.Stages, Stage.floods) {
 		w.InFlight = m.inFlightLimit
 	}
 	return w

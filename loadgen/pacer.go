@@ -2,6 +2,8 @@ package loadgen
 
 import (
 	"context"
+	"math"
+	"math/rand/v2"
 	"time"
 )
 
@@ -24,20 +26,57 @@ type phase struct {
 	Stage
 	end      time.Duration
 	schedule schedule // unless the stage runs at Max
-	claimed  int64    // messages of the schedule handed out; belongs to whoever has the turn
+
+	// These belong to whoever has the pacer's turn.
+	claimed  int64         // messages of the schedule handed out
+	due      time.Duration // of the next one
+	random   *rand.Rand    // nil for even arrivals
+	position float64       // of the next Poisson arrival, in expected messages
 }
 
-func newPhases(stages []Stage) []*phase {
-	phases := make([]*phase, len(stages))
+func newPhases(stages []Stage, poisson bool) []*phase {
+	phases, random := make([]*phase, len(stages)), newRandom()
 	var start time.Duration
+	var expected float64
 	for i, stage := range stages {
-		phases[i] = &phase{Stage: stage, end: start + stage.Duration}
-		if stage.From != Max {
-			phases[i].schedule = newSchedule(stage, start)
+		ph := &phase{Stage: stage, end: start + stage.Duration, due: start}
+		if !stage.floods() {
+			ph.schedule = newSchedule(stage, start, expected)
+			expected += ph.schedule.expected
 		}
-		start += stage.Duration
+		if poisson {
+			ph.random = random
+			ph.drawArrival()
+		}
+		phases[i], start = ph, ph.end
 	}
 	return phases
+}
+
+// drawArrival moves on to the earliest of the remaining messages, were those
+// scattered uniformly over the rest of the stage. That is a Poisson process given
+// its count, so a stage sends as many as it would evenly.
+func (ph *phase) drawArrival() {
+	if left := ph.schedule.total - ph.claimed; left > 0 {
+		ph.position -= (ph.schedule.expected - ph.position) * math.Expm1(-ph.random.ExpFloat64()/float64(left))
+		ph.due = ph.schedule.timeOf(ph.position)
+	}
+}
+
+// take hands out the next cohort, of up to limit messages that are due by now.
+func (ph *phase) take(now time.Duration, limit int64) cohort {
+	c, until := cohort{due: ph.due}, min(ph.due+grain, now)
+	if ph.random == nil {
+		c.count = min(max(ph.schedule.dueBy(until)-ph.claimed, 1), limit)
+		ph.claimed += c.count
+		ph.due = ph.schedule.dueAt(ph.claimed)
+		return c
+	}
+	for ; c.count < limit && ph.claimed < ph.schedule.total && ph.due <= until; ph.drawArrival() {
+		c.count++
+		ph.claimed++
+	}
+	return c
 }
 
 // pacer hands out the messages of one schedule to all the producers, which
@@ -51,38 +90,31 @@ type pacer struct {
 	woke     time.Duration
 }
 
-// claim is the next count messages of a schedule, starting at first.
-type claim struct {
-	first, count int64
-	at           time.Duration
-}
-
 func newPacer(c *clock) (*pacer, error) {
 	t, err := newTimer()
 	return &pacer{clock: c, turn: make(chan struct{}, 1), timer: t, woke: -tick}, err
 }
 
-// next waits until messages are due, and claims up to limit of them. It claims
-// none once the phase has ended and all are handed out.
-func (p *pacer) next(ctx context.Context, ph *phase, limit int64) (claim, error) {
+// next waits until messages are due, and appends up to limit of them to cohorts.
+// It appends none once the phase has ended and all are handed out.
+func (p *pacer) next(ctx context.Context, ph *phase, limit int64, cohorts []cohort) (_ []cohort, now time.Duration, err error) {
 	p.turn <- struct{}{}
 	defer func() { <-p.turn }()
 
 	if ph.claimed == ph.schedule.total {
-		_, err := p.sleepUntil(ctx, ph.end)
-		return claim{}, err
+		now, err = p.sleepUntil(ctx, ph.end)
+		return cohorts, now, err
 	}
-	due := ph.schedule.dueAt(ph.claimed)
+	due := ph.due
 	if due > p.woke { // otherwise it is left over from the last tick
 		due = max(due, p.woke+tick)
 	}
-	now, err := p.sleepUntil(ctx, due)
-	if err != nil {
-		return claim{}, err
+	now, err = p.sleepUntil(ctx, due)
+	for err == nil && limit > 0 && ph.claimed < ph.schedule.total && ph.due <= now {
+		c := ph.take(now, limit)
+		cohorts, limit = append(cohorts, c), limit-c.count
 	}
-	c := claim{first: ph.claimed, count: min(max(ph.schedule.dueBy(now)-ph.claimed, 1), limit), at: now}
-	ph.claimed += c.count
-	return c, nil
+	return cohorts, now, err
 }
 
 func (p *pacer) sleepUntil(ctx context.Context, deadline time.Duration) (time.Duration, error) {

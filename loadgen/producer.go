@@ -2,6 +2,7 @@ package loadgen
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,12 +34,10 @@ func messagesPerReading(size int64) int64 { return min(max(64<<10/size, 1), 64) 
 type producer struct {
 	run      *run
 	conn     driver.Producer
-	payloads payloads
-	batch    driver.Batch
-	nextID   messageID
+	composer *composer
 	cohorts  []cohort // of the batch being sent
 
-	sent, confirmed atomic.Int64
+	sent, confirmed, failed atomic.Int64
 
 	mu          sync.Mutex
 	unconfirmed []cohort // oldest first, from head; the client's window bounds it
@@ -48,7 +47,7 @@ type producer struct {
 func (p *producer) produce(ctx context.Context) error {
 	for _, ph := range p.run.phases {
 		play := p.follow
-		if ph.From == Max {
+		if ph.floods() {
 			play = p.flood
 		}
 		if more, err := play(ctx, ph); err != nil {
@@ -64,7 +63,7 @@ func (p *producer) batchLimit(limit int64) int64 {
 	if p.run.scenario.AwaitConfirm {
 		return 1
 	}
-	return min(limit, int64(len(p.payloads.bodies)))
+	return min(limit, cycleLength(p.run.design.mean, p.run.scenario.Producers))
 }
 
 // follow sends a share of a paced phase, and reports whether sending goes on.
@@ -72,21 +71,23 @@ func (p *producer) follow(ctx context.Context, ph *phase) (more bool, err error)
 	r := p.run
 	limit := p.batchLimit(maxClaim)
 	for !r.quotaSpent() {
-		c, err := r.pacer.next(ctx, ph, limit)
-		if err != nil || c.count == 0 {
+		var now time.Duration
+		p.cohorts, now, err = r.pacer.next(ctx, ph, limit, p.cohorts[:0])
+		if err != nil || len(p.cohorts) == 0 {
 			return true, err
 		}
-		if c.at > r.scheduleEnd+r.scenario.Patience {
+		if now > r.scheduleEnd+r.scenario.Patience {
 			break
 		}
-		p.cohorts = p.cohorts[:0]
-		for k, end := c.first, c.first+r.takeQuota(c.count); k < end; {
-			due := ph.schedule.dueAt(k)
-			count := min(max(ph.schedule.dueBy(due+grain), k+1), end) - k
-			p.cohorts = append(p.cohorts, cohort{count: count, due: due})
-			k += count
+		allowed := r.takeQuota(countOf(p.cohorts))
+		for i := range p.cohorts {
+			p.cohorts[i].count = min(p.cohorts[i].count, allowed)
+			if allowed -= p.cohorts[i].count; allowed == 0 {
+				p.cohorts = p.cohorts[:i+1]
+				break
+			}
 		}
-		r.sendLag.record(c.at, p.cohorts)
+		r.sendLag.record(now, p.cohorts)
 		if err := p.send(ctx); err != nil {
 			return false, err
 		}
@@ -98,7 +99,7 @@ func (p *producer) follow(ctx context.Context, ph *phase) (more bool, err error)
 // goes on. A batch is due when the producer is ready to send its first message.
 func (p *producer) flood(ctx context.Context, ph *phase) (more bool, err error) {
 	r := p.run
-	limit := p.batchLimit(messagesPerReading(r.scenario.Size))
+	limit := p.batchLimit(messagesPerReading(r.design.mean))
 	for !r.quotaSpent() {
 		now := r.clock.now()
 		if err := ctx.Err(); err != nil || now >= ph.end {
@@ -117,60 +118,88 @@ func (p *producer) flood(ctx context.Context, ph *phase) (more bool, err error) 
 	return false, nil
 }
 
-// send sends p.cohorts as one batch.
-func (p *producer) send(ctx context.Context) error {
-	var count int64
-	for _, c := range p.cohorts {
+func countOf(cohorts []cohort) (count int64) {
+	for _, c := range cohorts {
 		count += c.count
 	}
+	return count
+}
+
+// send sends p.cohorts as one batch.
+func (p *producer) send(ctx context.Context) error {
+	count := countOf(p.cohorts)
 	if count == 0 {
 		return nil
 	}
-	bodies := p.payloads.take(count)
-	id, rest := p.nextID, bodies
-	for _, c := range p.cohorts {
-		for _, body := range rest[:c.count] {
-			putHeader(body, id, c.due)
-			id++
-		}
-		rest = rest[c.count:]
-	}
-	p.nextID = id
-
+	batch := p.composer.compose(p.cohorts, count)
 	if p.run.info.Confirms {
 		p.mu.Lock()
 		p.unconfirmed = append(p.unconfirmed, p.cohorts...)
 		p.mu.Unlock()
 	}
-	p.batch.Bodies = bodies
-	sent, err := p.conn.Send(ctx, &p.batch)
+	sent, err := p.conn.Send(ctx, batch)
 	p.sent.Add(int64(sent))
-	if err != nil && sent < len(bodies) && ctx.Err() == nil {
-		p.run.refused.Add(1)
+	if unsent := count - int64(sent); err != nil && unsent > 0 {
+		p.composer.nextIDs[batch.Destination] -= messageID(unsent)
+		if ctx.Err() == nil {
+			p.run.refused.Add(1)
+		}
 	}
 	return err
 }
 
-// confirm takes the total that the target has confirmed, on the driver's goroutine.
-func (p *producer) confirm(total, _ uint64) {
+// confirm takes the target's answers so far, on the driver's goroutine.
+func (p *producer) confirm(total, failed uint64) {
 	now := p.run.clock.now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
-	left, end := int64(total)-p.confirmed.Load(), p.head
-	for ; end < len(p.unconfirmed) && p.unconfirmed[end].count <= left; end++ {
-		left -= p.unconfirmed[end].count
+	confirmed := int64(total - failed)
+	p.settle(confirmed-p.confirmed.Load(), now, &p.run.confirmLatency)
+	p.confirmed.Store(confirmed)
+	if refused := int64(failed) - p.failed.Load(); refused > 0 {
+		p.settle(refused, now, nil)
+		p.failed.Store(int64(failed))
+		p.run.refused.Add(refused)
 	}
-	p.run.confirmLatency.record(now, p.unconfirmed[p.head:end])
-	if left > 0 && end < len(p.unconfirmed) {
+}
+
+// settle drops the n oldest unconfirmed messages, and times them unless h is nil.
+func (p *producer) settle(n int64, now time.Duration, h *histogram) {
+	end := p.head
+	for ; end < len(p.unconfirmed) && p.unconfirmed[end].count <= n; end++ {
+		n -= p.unconfirmed[end].count
+	}
+	if h != nil {
+		h.record(now, p.unconfirmed[p.head:end])
+	}
+	if n > 0 && end < len(p.unconfirmed) {
 		split := &p.unconfirmed[end]
-		split.count -= left
-		p.run.confirmLatency.record(now, []cohort{{count: left, due: split.due}})
+		split.first, split.count = split.first+messageID(n), split.count-n
+		if h != nil {
+			h.record(now, []cohort{{count: n, due: split.due}})
+		}
 	}
 	if p.head = end; p.head > len(p.unconfirmed)/2 {
 		p.unconfirmed, p.head = append(p.unconfirmed[:0], p.unconfirmed[p.head:]...), 0
 	}
-	p.confirmed.Store(int64(total))
+}
+
+// lost returns how many of the producer's accepted messages a ledger lacks, once
+// it has stopped. A driver says how many failed and not which, so those are
+// taken to be among the missing.
+func (p *producer) lost(l *ledger) (missing int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ends := slices.Clone(p.composer.nextIDs)
+	for _, c := range p.unconfirmed[p.head:] {
+		end := &ends[c.first.stream()%len(ends)]
+		*end = min(*end, c.first)
+	}
+	for _, end := range ends {
+		missing += l.missing(end.stream(), end.sequence())
+	}
+	return max(missing-p.failed.Load(), 0)
 }
 
 // accepted is how many of the producer's messages the target must deliver.

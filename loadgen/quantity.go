@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -55,4 +56,67 @@ func ParseBytes(text string) (int64, error) {
 		return 0, fmt.Errorf("%q is not a size like 100, 1KiB or 1.5MB", text)
 	}
 	return int64(n), nil
+}
+
+func (r Rate) String() string {
+	if r == Max {
+		return "max"
+	}
+	return strconv.FormatInt(int64(r), 10)
+}
+
+func parseInt(text string) (int, error) {
+	n, err := ParseCount(text)
+	return int(n), err
+}
+
+func parseRate(text string) (r Rate, err error) {
+	err = r.UnmarshalText([]byte(text))
+	return r, err
+}
+
+func parseLimit(text string) (int64, error) {
+	n, err := ParseCount(text)
+	if err == nil && n == 0 {
+		err = errors.New("a limit must be at least 1: the run ends on reaching it")
+	}
+	return n, err
+}
+
+// parseFactor reads a number such as 2, 0.5 or 10x.
+func parseFactor(text string) (float64, error) {
+	n, err := strconv.ParseFloat(strings.TrimRight(text, "xX "), 64)
+	if err != nil || !(n >= 0 && n <= 1e15) {
+		return 0, fmt.Errorf("%q is not a number like 2 or 0.5", text)
+	}
+	return n, nil
+}
+
+// Allowance is a number of messages, or a percentage of them.
+type Allowance struct {
+	Count   int64
+	Percent float64
+}
+
+func parseAllowance(text string) (a Allowance, err error) {
+	if number, isPercent := strings.CutSuffix(text, "%"); isPercent {
+		a.Percent, err = parseFactor(number)
+	} else {
+		a.Count, err = ParseCount(text)
+	}
+	if err != nil || a.Percent > 100 {
+		return a, fmt.Errorf("%q is neither a count like 100 nor a percentage like 0.1%%", text)
+	}
+	return a, nil
+}
+
+func (a Allowance) String() string {
+	if a.Percent > 0 {
+		return decimal(a.Percent) + "%"
+	}
+	return strconv.FormatInt(a.Count, 10)
+}
+
+func (a Allowance) allows(n, of int64) bool {
+	return n <= a.Count || float64(n) <= a.Percent/100*float64(of)
 }

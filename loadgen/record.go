@@ -10,7 +10,7 @@ const (
 	// A timeline starts with about usualSamples for the stages. At maxSamples,
 	// neighbours are joined, so that it does not grow with the length of a run.
 	usualSamples = 40
-	maxSamples   = 200
+	maxSamples   = 128
 )
 
 // recorder keeps a run's timeline.
@@ -76,7 +76,7 @@ func (m *monitor) closeInterval(now reading) results.Sample {
 	s := results.Sample{
 		Start: from.at.Seconds(), Seconds: seconds,
 		Sent:    rate(now.sent - from.sent),
-		Backlog: new(now.backlog()),
+		Backlog: now.backlog,
 		Latency: m.latency.interval(), Confirm: m.confirmLatency.interval(),
 	}
 	if due, paced := m.dueBetween(from.at, now.at); paced {

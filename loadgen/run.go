@@ -18,16 +18,22 @@ import (
 	"github.com/spillway-mq/spillway/results"
 )
 
-// connectTimeout bounds starting a broker, and opening each connection.
-const connectTimeout = 10 * time.Second
+const (
+	// connectTimeout bounds starting a broker, and opening each connection.
+	connectTimeout = 10 * time.Second
+
+	// destinationTimeout is the further time allowed for making each destination.
+	destinationTimeout = 200 * time.Millisecond
+)
 
 // run is the state that one run's producers, consumers and monitor share.
 type run struct {
-	scenario    Scenario
-	target      Target
-	destination string
-	broker      driver.Broker
-	info        driver.Info
+	scenario     Scenario
+	target       Target
+	design       *design
+	destinations []string
+	broker       driver.Broker
+	info         driver.Info
 
 	clock       clock
 	pacer       *pacer
@@ -42,7 +48,9 @@ type run struct {
 	inFlightLimit int64        // in messages; 0 while nothing consumes
 	heldBack      atomic.Bool  // whether a producer has waited at that limit
 
-	refused, corrupt                 atomic.Int64
+	brokerBacklog brokerBacklog
+
+	refused, corrupt, foreign        atomic.Int64
 	latency, confirmLatency, sendLag histogram
 
 	workers sync.WaitGroup
@@ -53,9 +61,6 @@ type run struct {
 // how things stand many times a second. The error is for a run that could not
 // start. One that is interrupted or fails midway still has a result, which says so.
 func Run(ctx context.Context, s Scenario, t Target, progress func(results.Progress)) (results.Run, error) {
-	if err := s.validate(); err != nil {
-		return results.Run{}, err
-	}
 	r, err := newRun(s, t)
 	if err != nil {
 		return results.Run{}, err
@@ -94,51 +99,84 @@ func Run(ctx context.Context, s Scenario, t Target, progress func(results.Progre
 }
 
 func newRun(s Scenario, t Target) (r *run, err error) {
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
 	r = &run{
-		scenario:    s,
-		target:      t,
-		destination: "load." + strings.ToLower(rand.Text()[:8]),
-		phases:      newPhases(s.Stages),
-		scheduleEnd: s.duration(),
+		scenario:     s,
+		target:       t,
+		destinations: destinationNames(&s),
+		phases:       newPhases(s.Stages, s.Poisson),
+		scheduleEnd:  s.duration(),
+	}
+	if r.design, err = newDesign(&s); err != nil {
+		return nil, err
 	}
 	ledgers := min(s.Consumers, 1)
 	if s.Topic {
 		ledgers = s.Consumers
 	}
 	for range ledgers {
-		r.ledgers = append(r.ledgers, newLedger(s.Producers, maxGaps/ledgers))
+		r.ledgers = append(r.ledgers, newLedger(s.streams(), maxGaps/ledgers))
 	}
 	if s.Consumers > 0 && !s.ConsumeAfter {
-		r.inFlightLimit = max(s.InFlight/(s.Size+messageOverhead), 2)
+		r.inFlightLimit = max(s.InFlight/(r.design.mean+messageOverhead), 2)
 	}
 	r.pacer, err = newPacer(&r.clock)
 	return r, err
 }
 
-// connect opens the broker and the connections that the run begins with.
-func (r *run) connect(ctx context.Context) (err error) {
-	s := &r.scenario
-	opening, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	durability := driver.Transient
-	if s.Persistent {
-		durability = driver.Synced
+func destinationNames(s *Scenario) []string {
+	if s.usesExisting() {
+		return s.Existing.Destinations
 	}
+	prefix := "load." + strings.ToLower(rand.Text()[:8])
+	if s.Destinations == 1 {
+		return []string{prefix}
+	}
+	names := make([]string, s.Destinations)
+	for i := range names {
+		names[i] = fmt.Sprint(prefix, "-", i+1)
+	}
+	return names
+}
+
+func (r *run) open(ctx context.Context, dryRun bool) (err error) {
+	s := &r.scenario
+	opening, cancel := context.WithTimeout(ctx, connectTimeout+time.Duration(s.Destinations)*destinationTimeout)
+	defer cancel()
 	r.broker, err = r.target.open(opening, driver.Spec{
-		Destinations: []string{r.destination},
-		Acked:        true,
-		Producers:    s.Producers,
+		Destinations: r.destinations,
+		Partitions:   s.Partitions,
+		Existing:     s.usesExisting(),
+		Exchange:     s.Existing.Exchange,
+		Group:        s.Existing.Group,
 		Topic:        s.Topic,
-		Size:         s.Size,
-		Durability:   durability,
+		DryRun:       dryRun,
+		Size:         r.design.largest,
+		Durability:   s.Durability,
+		Acked:        s.Acked,
 		AwaitConfirm: s.AwaitConfirm,
+		Keyed:        s.keyed(),
+		Producers:    s.Producers,
 		Consumers:    s.Consumers,
 		MemoryLimit:  s.MemoryLimit,
 	})
-	if err != nil {
+	if err == nil {
+		r.info = r.broker.Info()
+	}
+	return err
+}
+
+// connect opens the broker and the connections that the run begins with.
+func (r *run) connect(ctx context.Context) (err error) {
+	s := &r.scenario
+	if err := r.open(ctx, false); err != nil {
 		return err
 	}
-	r.info = r.broker.Info()
+	if s.Consumers == 0 && !r.askBacklog(ctx) && s.Limits.Backlog > 0 {
+		return errors.Join(errBlind, r.broker.Close())
+	}
 	if err = r.connectProducers(ctx); err == nil && !s.ConsumeAfter {
 		err = r.connectConsumers(ctx)
 	}
@@ -150,7 +188,7 @@ func (r *run) connect(ctx context.Context) (err error) {
 
 func (r *run) connectProducers(ctx context.Context) (err error) {
 	for i := range r.scenario.Producers {
-		p := &producer{run: r, nextID: firstID(i), payloads: newPayloads(r.scenario.Size, r.scenario.Producers)}
+		p := &producer{run: r, composer: newComposer(&r.scenario, r.design, i, &r.clock)}
 		opening, cancel := context.WithTimeout(ctx, connectTimeout)
 		p.conn, err = r.broker.Producer(opening, p.confirm)
 		cancel()
@@ -184,6 +222,9 @@ func (r *run) connectConsumers(ctx context.Context) error {
 func (r *run) start(ctx context.Context) <-chan time.Duration {
 	r.clock.start = time.Now()
 	r.startConsumers(ctx)
+	if r.scenario.Consumers == 0 {
+		r.workers.Go(func() { r.pollBacklog(ctx) })
+	}
 	var producing sync.WaitGroup
 	for _, p := range r.producers {
 		producing.Go(func() { r.check("sending", p.produce(ctx)) })
@@ -222,6 +263,17 @@ func (r *run) takeQuota(n int64) int64 {
 	return n
 }
 
+// scheduled is how many messages the paced stages are to send.
+func (r *run) scheduled() (count int64) {
+	for _, ph := range r.phases {
+		count += ph.schedule.total
+	}
+	if limit := r.scenario.Messages; limit > 0 {
+		return min(count, limit)
+	}
+	return count
+}
+
 func (r *run) quotaSpent() bool {
 	return r.scenario.Messages > 0 && r.taken.Load() >= r.scenario.Messages
 }
@@ -230,7 +282,7 @@ func (r *run) quotaSpent() bool {
 // Otherwise one broker would drop the excess and another would store it, and
 // their figures would measure different things.
 func (r *run) tooMuchInFlight() bool {
-	return r.inFlightLimit > 0 && r.taken.Load()-r.consumedByAll() >= r.inFlightLimit
+	return r.inFlightLimit > 0 && r.taken.Load()-r.refused.Load()-r.consumedByAll() >= r.inFlightLimit
 }
 
 // consumedByAll is how many messages the slowest ledger has.

@@ -13,27 +13,34 @@ import (
 type schedule struct {
 	start       time.Duration // since the run began, as are all times here
 	rate, slope float64
-	total       int64
+	expected    float64 // messages
+	total       int64   // that, rounded
 }
 
-func newSchedule(stage Stage, start time.Duration) schedule {
+// newSchedule takes the messages expected in earlier stages, so that the
+// roundings of many short stages do not add up.
+func newSchedule(stage Stage, start time.Duration, earlier float64) schedule {
 	seconds := stage.Duration.Seconds()
+	expected := float64(stage.From+stage.To) / 2 * seconds
 	return schedule{
-		start: start,
-		rate:  float64(stage.From),
-		slope: float64(stage.To-stage.From) / seconds,
-		total: int64(math.Round(float64(stage.From+stage.To) / 2 * seconds)),
+		start:    start,
+		rate:     float64(stage.From),
+		slope:    float64(stage.To-stage.From) / seconds,
+		expected: expected,
+		total:    int64(math.Round(earlier+expected) - math.Round(earlier)),
 	}
 }
 
 // dueAt returns the time of message k, for k below the total.
-func (s *schedule) dueAt(k int64) time.Duration {
-	if k == 0 {
+func (s *schedule) dueAt(k int64) time.Duration { return s.timeOf(float64(k)) }
+
+// timeOf returns the time by which n messages are expected.
+func (s *schedule) timeOf(n float64) time.Duration {
+	if n == 0 {
 		return s.start
 	}
 	// This form of the quadratic's root holds for a slope of zero too.
-	n := float64(k)
-	seconds := 2 * n / (s.rate + math.Sqrt(s.rate*s.rate+2*s.slope*n))
+	seconds := 2 * n / (s.rate + math.Sqrt(max(s.rate*s.rate+2*s.slope*n, 0)))
 	return s.start + time.Duration(seconds*float64(time.Second))
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 func TestScheduleOfARamp(t *testing.T) {
-	s := newSchedule(Stage{Duration: 2 * time.Second, From: 0, To: 1000}, time.Second)
+	s := newSchedule(Stage{Duration: 2 * time.Second, From: 0, To: 1000}, time.Second, 0)
 	for now, want := range map[time.Duration]int64{0: 0, time.Second: 1, 2 * time.Second: 251, 3 * time.Second: 1000, time.Hour: 1000} {
 		if got := s.dueBy(now); got != want {
 			t.Errorf("%d are due by %v, want %d", got, now, want)
@@ -26,7 +26,7 @@ func TestDueAtAndDueByAgree(t *testing.T) {
 			From:     Rate(rate.Draw(t, "from")),
 			To:       Rate(rate.Draw(t, "to")),
 		}
-		s := newSchedule(stage, time.Minute)
+		s := newSchedule(stage, time.Minute, 0)
 		end := time.Minute + stage.Duration
 		if got := s.dueBy(end + time.Hour); got != s.total {
 			t.Fatalf("%d of %d are due long after the end", got, s.total)

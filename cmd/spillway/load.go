@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/spillway-mq/spillway/loadgen"
 	"github.com/spillway-mq/spillway/results"
@@ -22,7 +25,9 @@ type loadFlags struct {
 	Messages   *count         `placeholder:"N" help:"Stop sending after this many messages."`
 	Producers  *count         `placeholder:"N" help:"Producers, each with a connection."`
 	Consumers  *count         `placeholder:"N" help:"Consumers, each with a connection."`
-	Persistent *bool          `help:"Sync to disk before each confirm; --persistent=false does not."`
+	Durability *string        `placeholder:"KIND" help:"What a confirm must mean: synced, stored or transient."`
+	Persistent *bool          `help:"Short for --durability synced; --persistent=false is transient."`
+	Acked      *bool          `help:"Consumers acknowledge; with --acked=false they do not."`
 	MaxP99     *time.Duration `name:"max-p99" placeholder:"100ms" help:"Exit with status 3 if end-to-end p99 is higher."`
 	Output     outputFlags    `embed:""`
 
@@ -30,9 +35,11 @@ type loadFlags struct {
 }
 
 type loadCmd struct {
-	Target string    `default:"local" placeholder:"URL" help:"local (the default: a broker of its own), inproc, spillway://HOST:PORT, unix:///PATH or nats://HOST:PORT."`
-	Flags  loadFlags `embed:""`
-	Print  bool      `help:"Print the scenario's YAML, without the changes of other flags, and exit."`
+	Target   string    `default:"local" placeholder:"URL" help:"local (the default: a broker of its own), inproc, spillway://HOST:PORT, unix:///PATH, or a kafka://, amqp://, rabbitmq-stream://, nats://, jetstream:// or redis:// URL."`
+	Flags    loadFlags `embed:""`
+	Print    bool      `xor:"mode" help:"Print the scenario's YAML, as changed by the other flags, and exit."`
+	DryRun   bool      `xor:"mode" help:"Check the target's login and print what would be sent, but send nothing."`
+	FindRate bool      `xor:"mode" help:"Search for the highest rate that holds --max-p99 and the scenario's thresholds."`
 }
 
 func (*loadCmd) Help() string {
@@ -45,14 +52,15 @@ Examples:
 	spillway load
 	spillway load throughput --size 1KiB --json result.json
 	spillway load latency --target spillway://127.0.0.1:7420 --max-p99 5ms
+	spillway load latency --find-rate --max-p99 10ms --duration 2s
 	spillway load flash-sale --print > sale.yaml && spillway load sale.yaml`
 }
 
 func (c *loadCmd) Run(ctx context.Context, std *streams) error {
 	if c.Print {
-		_, source, err := loadgen.ReadScenario(c.Flags.Scenario)
+		_, source, err := c.Flags.scenario()
 		if err != nil {
-			return withStatus(exitUsage, err)
+			return err
 		}
 		_, err = std.out.Write(source)
 		return err
@@ -60,6 +68,12 @@ func (c *loadCmd) Run(ctx context.Context, std *streams) error {
 	scenario, targets, err := c.Flags.prepare([]string{c.Target})
 	if err != nil {
 		return err
+	}
+	if c.DryRun {
+		return loadgen.DryRun(ctx, scenario, targets[0], std.out)
+	}
+	if c.FindRate {
+		return c.findRate(ctx, std, scenario, targets[0])
 	}
 	progress := results.NewProgressLine(std.err)
 	run, err := loadgen.Run(ctx, scenario, targets[0], progress.Update)
@@ -70,17 +84,52 @@ func (c *loadCmd) Run(ctx context.Context, std *streams) error {
 	return c.Flags.report(std, results.NewReport(version(), []results.Run{run}), run.WriteTable)
 }
 
-// prepare finds every mistake that it can before any load is sent.
-func (f *loadFlags) prepare(urls []string) (loadgen.Scenario, []loadgen.Target, error) {
-	scenario, _, err := loadgen.ReadScenario(f.Scenario)
-	if err == nil {
-		scenario, err = scenario.With(loadgen.Overrides{
-			Size: (*int64)(f.Size), Rate: f.Rate, Duration: f.Duration, Messages: (*int64)(f.Messages),
-			Producers: asInt(f.Producers), Consumers: asInt(f.Consumers), Persistent: f.Persistent, P99: f.MaxP99,
-		})
+// findRate lists its trials on stderr, and reports on the best.
+func (c *loadCmd) findRate(ctx context.Context, std *streams, scenario loadgen.Scenario, target loadgen.Target) error {
+	if err := scenario.Searchable(); err != nil {
+		return withStatus(exitUsage, err)
+	}
+	progress := results.NewProgressLine(std.err)
+	best, err := loadgen.Search(ctx, scenario, target, func(p results.Progress) { progress.Update(p) }, func(t loadgen.Trial) {
+		progress.Clear()
+		progress = results.NewProgressLine(std.err)
+		fmt.Fprintf(std.err, "tried %s/s: %s\n", humanize.Comma(int64(t.Rate)), t.Run.Verdict())
+	})
+	if best.Rate == 0 {
+		return err
+	}
+	if err == nil && best.Held() {
+		best.Run.HighestRate = int64(best.Rate)
+	} else if err == nil {
+		best.Run.Failures = append(best.Run.Failures, fmt.Sprintf("no rate held, down to %v/s", best.Rate))
+	}
+	return cmp.Or(err, c.Flags.report(std, results.NewReport(version(), []results.Run{best.Run}), best.Run.WriteTable))
+}
+
+// scenario returns the scenario as the flags change it, and its YAML, which
+// keeps the file's comments if they change nothing.
+func (f *loadFlags) scenario() (loadgen.Scenario, []byte, error) {
+	changes := loadgen.Overrides{
+		Size: (*int64)(f.Size), Rate: f.Rate, Duration: f.Duration, Messages: (*int64)(f.Messages),
+		Producers: asInt(f.Producers), Consumers: asInt(f.Consumers),
+		Durability: f.Durability, Persistent: f.Persistent, Acked: f.Acked, P99: f.MaxP99,
+	}
+	scenario, source, err := loadgen.ReadScenario(f.Scenario)
+	if err == nil && changes != (loadgen.Overrides{}) {
+		scenario, err = scenario.With(changes)
+		source = scenario.YAML()
 	}
 	if err != nil {
 		return scenario, nil, withStatus(exitUsage, err)
+	}
+	return scenario, source, nil
+}
+
+// prepare finds every mistake that it can before any load is sent.
+func (f *loadFlags) prepare(urls []string) (loadgen.Scenario, []loadgen.Target, error) {
+	scenario, _, err := f.scenario()
+	if err != nil {
+		return scenario, nil, err
 	}
 	self, err := os.Executable()
 	if err != nil {

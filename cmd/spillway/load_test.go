@@ -274,3 +274,17 @@ func TestLoadMistakesGetOneLine(t *testing.T) {
 		}
 	}
 }
+
+func TestLoadPrintAppliesFlags(t *testing.T) {
+	p := startLoad(t, "", "load", "latency", "--print", "--rate", "7k", "--durability", "stored")
+	if p.finish(0); !strings.Contains(p.stdout.String(), "rate: 7000") || !strings.Contains(p.stdout.String(), "durability: stored") {
+		t.Errorf("printed:\n%s", &p.stdout)
+	}
+}
+
+func TestLoadSearchSaysWhenNoRateHolds(t *testing.T) {
+	p := startLoad(t, "", strings.Fields("load latency --target inproc --find-rate --max-p99 1ns --rate 40 --duration 100ms")...)
+	if stderr := p.finish(exitBroken); strings.Count(stderr, "tried ") != 2 || !strings.Contains(stderr, "no rate held") {
+		t.Errorf("printed:\n%s%s", &p.stdout, stderr)
+	}
+}

@@ -24,6 +24,7 @@ type Spec struct {
 	// Destinations are names that no other run uses, which the driver makes and
 	// removes. With Existing they are the user's: it makes, purges and removes nothing.
 	Destinations []string
+	Partitions   int // of each that is made, which reaches a driver as its option of that name; 0 for its default
 	Existing     bool
 	Exchange     string // with Existing: publish through this, with the destination or the key as the routing key
 	Group        string // with Existing: the consumer group to join, or whose lag is the backlog
