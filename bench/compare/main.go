@@ -94,5 +94,11 @@ func (o *options) writeReports(ctx context.Context) error {
 			args = append(args, o.path(c.name+".json"))
 		}
 	}
-	return o.call(ctx, args...)
+	errs := []error{o.call(ctx, args...)}
+	for name, flag := range map[string]string{"flash-sale": "--peak-chart", "durable-100B": "--bar-chart"} {
+		if o.only.MatchString(name) {
+			errs = append(errs, o.call(ctx, "report", o.path(name+".json"), flag, o.path(name+".svg")))
+		}
+	}
+	return errors.Join(errs...)
 }
