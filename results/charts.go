@@ -109,7 +109,7 @@ func (r *Run) charts() [][]byte {
 			r.series("broker", chart.Blue, func(s Sample) *float64 { return s.BrokerCores }),
 			r.series("generator", chart.Orange, func(s Sample) *float64 { return s.GeneratorCores }),
 		}}),
-		overTime("Resident memory, in MiB", chart.Panel{Least: 5, Label: func(y float64) string { return humanize.Commaf(y) }, Series: []chart.Series{
+		overTime("Resident memory, in MiB", chart.Panel{Least: 5, Label: humanize.Commaf, Series: []chart.Series{
 			r.series("broker", chart.Blue, func(s Sample) *float64 { return part(s.BrokerRSS, mebibytes) }),
 			r.series("generator", chart.Orange, func(s Sample) *float64 { return part(s.GeneratorRSS, mebibytes) }),
 		}}),
