@@ -34,6 +34,11 @@ func Run(t *testing.T, open driver.Opener, address driver.Address) {
 			received.Expect(r.Send())
 		})
 	}
+	t.Run("flood", func(t *testing.T) { // enough to fill a driver's batches and windows
+		r := Open(t, open, Spec(address))
+		r.batches = 400
+		r.Listen().Expect(r.Send())
+	})
 	for name, test := range map[string]func(*testing.T, driver.Opener, driver.Spec){
 		"backlog": backlog, "existing": existing, "cleanup": cleanup, "dry run": dryRun, "unknown option": unknownOption,
 	} {

@@ -13,25 +13,23 @@ import (
 	"github.com/spillway-mq/spillway/loadgen/driver"
 )
 
-const (
-	patience = 20 * time.Second // for one test
-	batches  = 12               // from each producer
-)
+const patience = 20 * time.Second // for one test
 
 // Rig is an open broker that fails its test at any error, and closes with it.
 type Rig struct {
 	driver.Broker
-	t     *testing.T
-	ctx   context.Context
-	spec  driver.Spec
-	stop  context.CancelFunc // ends the listeners
-	close func() error
+	t       *testing.T
+	ctx     context.Context
+	spec    driver.Spec
+	stop    context.CancelFunc // ends the listeners
+	close   func() error
+	batches int // from each producer
 }
 
 // Open opens a broker for the length of a test.
 func Open(t *testing.T, open driver.Opener, spec driver.Spec) *Rig {
 	t.Helper()
-	r := &Rig{t: t, spec: spec}
+	r := &Rig{t: t, spec: spec, batches: 12}
 	r.ctx, r.stop = context.WithTimeout(t.Context(), patience)
 	r.Broker = opened(r, func(ctx context.Context) (driver.Broker, error) { return open(ctx, spec) })
 	r.close = sync.OnceValue(r.Broker.Close)
@@ -110,7 +108,7 @@ func (r *Rig) Send() (total int) {
 				r.t.Fatalf("of %d messages, %d are answered and %d failed", sent, confirmed.Load(), failed.Load())
 			}
 		}
-		for i := range batches {
+		for i := range r.batches {
 			batch := r.batch(label{number, i % len(r.spec.Destinations), sent}, perBatch)
 			n, err := p.Send(r.ctx, batch)
 			if r.ok(err); n != perBatch {
