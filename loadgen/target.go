@@ -24,13 +24,12 @@ import (
 type Target struct {
 	Name string // its label, or its URL without the login
 
-	open         driver.Opener // it fills in Spec.Address
-	address      driver.Address
-	url          string
-	remote       bool // it may be on another host
-	keepsBacklog bool
-	pid          int
-	secrets      []string
+	open    driver.Opener // it fills in Spec.Address
+	address driver.Address
+	url     string
+	remote  bool // it may be on another host
+	pid     int
+	secrets []string
 }
 
 // URL returns the target as it was given, but with no secret: a password that

@@ -46,7 +46,7 @@ func (m *monitor) warnings(out *results.Run, end reading) []string {
 	warn(out.Foreign > 0, "the consumers took and discarded %s messages that this run did not send", humanize.Comma(out.Foreign))
 	warn(s.usesExisting() && orZero(out.Lost) > 0, "a message that another program's consumer took from an existing destination counts as lost")
 	left := end.accepted - end.consumed
-	warn(left > 0 && (m.target.keepsBacklog && !s.Topic || s.usesExisting()), "up to %s of the run's messages remain in %.200s",
+	warn(left > 0 && s.usesExisting(), "up to %s of the run's messages remain in %.200s",
 		humanize.Comma(left), strings.Join(m.destinations, ", "))
 	warn(m.target.remote, "%s", clockWarning)
 	return warnings
