@@ -102,10 +102,11 @@ func (b *broker) connect(ctx context.Context, set *clients) (rueidis.Client, err
 	client, err := rueidis.NewClient(rueidis.ClientOption{
 		InitAddress: address.Hosts, Username: address.User, Password: address.Password, SelectDB: b.database,
 		ForceSingleClient: true, DisableCache: true, DisableRetry: true,
-		AlwaysPipelining:  true,                                  // otherwise a call that times out costs the connection
-		PipelineMultiplex: -1,                                    // one connection
-		ConnWriteTimeout:  24 * time.Hour,                        // the generator decides when a broker has stalled
-		BlockingPipeline:  2*maxBatch + len(b.spec.Destinations), // a longer one would go to a further connection
+		AlwaysPipelining:    true,                                  // otherwise a call that times out costs the connection
+		PipelineMultiplex:   -1,                                    // one connection
+		ConnWriteTimeout:    24 * time.Hour,                        // the generator decides when a broker has stalled
+		BlockingPipeline:    2*maxBatch + len(b.spec.Destinations), // a longer one would go to a further connection
+		WriteBufferEachConn: 32 << 10,                              // so that the server starts on a pipeline while the rest is encoded
 		DialCtxFn: func(_ context.Context, host string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
 			if dialled.Swap(true) {
 				return nil, errors.New("lost the connection to the server") // which must show in the result
