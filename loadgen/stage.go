@@ -31,10 +31,10 @@ func (s Stage) validate() error {
 	return nil
 }
 
-const (
-	unsetRate Rate = -2
-	maxParts       = 10_000 // steps or spikes in a stage
-)
+const unsetRate Rate = -2
+
+// maxParts is the most steps or spikes in a stage.
+const maxParts = 10_000
 
 // stageEntry is an entry of a file's stages.
 type stageEntry struct {
