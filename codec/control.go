@@ -163,6 +163,7 @@ type SubscriptionInfo struct {
 // Stats describes a broker. Sizes are in bytes.
 type Stats struct {
 	Version     string `msgpack:"version"`
+	InMemory    bool   `msgpack:"in_memory,omitempty"` // it has no disk, so no message outlives it
 	MemoryUsed  int64  `msgpack:"memory_used"`
 	MemoryLimit int64  `msgpack:"memory_limit"`
 	DiskUsed    int64  `msgpack:"disk_used"`

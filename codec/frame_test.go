@@ -50,7 +50,7 @@ var goldenFrames = []struct {
 			"\x85\xa4name\xa1s\xa9client_id\xa1c\xa7durable\xc3\xa7backlog\x01\xa9consumers\x02\xa4next\x07",
 	},
 	{
-		5, &Reply{ID: 1, Stats: &Stats{"v", 2, 3, 4, 5, 6}},
+		5, &Reply{ID: 1, Stats: &Stats{"v", false, 2, 3, 4, 5, 6}},
 		"\x82\xa2id\x01\xa5stats\x86\xa7version\xa1v\xabmemory_used\x02\xacmemory_limit\x03\xa9disk_used\x04\xadspilled_bytes\x05\xa5syncs\x06",
 	},
 	{6, &Failure{Error: Error{CodeShutdown, "x"}}, "\x81\xa5error\x82\xa4code\xa8shutdown\xa6reason\xa1x"},

@@ -186,7 +186,7 @@ func (e *Engine) Sync(done func(error)) {
 
 // Stats describes the engine. It leaves the version to the caller.
 func (e *Engine) Stats() codec.Stats {
-	stats := codec.Stats{MemoryUsed: e.budget.total(), MemoryLimit: e.budget.limit()}
+	stats := codec.Stats{InMemory: e.store == nil, MemoryUsed: e.budget.total(), MemoryLimit: e.budget.limit()}
 	if s := e.store; s != nil {
 		journal := s.journal.Stats()
 		stats.DiskUsed = journal.DiskBytes + s.spill.Size() + s.reserved.Load()

@@ -75,7 +75,7 @@ func TranslateOMB(name string, source []byte) (yaml []byte, notes []string, err 
 	put("destinations", w.topics)
 	put("partitions", max(w.partitions, 1))
 	put("keys", w.keys)
-	put("producers", w.topics*w.producersPerTopic)
+	put("producers", w.producers())
 	switch {
 	case w.subscriptions <= 1:
 		put("consumers", w.subscriptions*w.consumersPerSubscription)
@@ -102,6 +102,12 @@ func TranslateOMB(name string, source []byte) (yaml []byte, notes []string, err 
 	return yaml, w.notes(), nil
 }
 
+// producers is held to what the audit can follow, since each uses every topic.
+func (w *ombWorkload) producers() int64 {
+	const mostAudited = 1 << 20
+	return min(w.topics*w.producersPerTopic, maxClients, max(mostAudited/(w.topics*max(w.subscriptions*w.consumersPerSubscription, 1)), 1))
+}
+
 func (w *ombWorkload) validate() error {
 	const mostMinutes = int64(maxDuration / time.Minute)
 	switch {
@@ -126,6 +132,7 @@ func (w *ombWorkload) notes() []string {
 	}
 	note(w.payloadFile != "" || w.randomized, "bodies are random bytes of messageSize, not "+cmp.Or(w.payloadFile, "partly random ones"))
 	note(w.topics > 1, "each producer and consumer uses every topic, so there are consumerPerSubscription consumers for all topics together")
+	note(w.producers() < w.topics*w.producersPerTopic, fmt.Sprintf("%d producers share the topics, in place of %d", w.producers(), w.topics*w.producersPerTopic))
 	note(w.rate == 0, "producerRate 0 runs at the consumers' pace")
 	note(w.backlogGiB > 0, "consumers pause for as long as producerRate takes to build consumerBacklogSizeGB")
 	return notes

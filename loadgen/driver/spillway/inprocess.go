@@ -34,7 +34,7 @@ func newDataDir(spec driver.Spec) (dir string, info driver.Info, err error) {
 	if dir, err = os.MkdirTemp("", "spillway-load-"); err != nil {
 		return "", info, err
 	}
-	info.Settings = []string{"its data in a temporary directory under " + os.TempDir()}
+	info.Settings = []string{"its data in a temporary directory"}
 
 	const tmpfsMagic = 0x01021994 // Linux; no macOS file system has this type
 	var fs unix.Statfs_t

@@ -106,6 +106,9 @@ func (b *broker) Info() driver.Info {
 	switch {
 	case b.spec.Durability == driver.Transient:
 		confirm = "confirmed from memory"
+	case b.before.InMemory:
+		confirm = "confirmed from memory"
+		info.Shortfalls = append(info.Shortfalls, "the broker runs in memory, so it stores nothing")
 	case b.spec.Topic && (b.spec.Existing || b.spec.Consumers == 0):
 		info.Shortfalls = append(info.Shortfalls, "a topic's messages are stored only if it has a durable subscription, and the run makes none")
 	case b.spec.Durability == driver.Stored:

@@ -61,3 +61,12 @@ func TestRefusalsCountAsFailed(t *testing.T) {
 		drivertest.Open(t, spillway.Open, spec).ExpectRefusals(40, 256<<10)
 	}
 }
+
+func TestABrokerWithNoDiskIsFlagged(t *testing.T) {
+	_, address := start(t, embedded.Config{InMemory: true})
+	b := must(spillway.Open(t.Context(), driver.Spec{Address: address, Destinations: []string{"q"}, Durability: driver.Synced, Acked: true, DryRun: true}))
+	defer b.Close()
+	if shortfalls := strings.Join(b.Info().Shortfalls, "; "); !strings.Contains(shortfalls, "stores nothing") {
+		t.Fatalf("its shortfalls are %q", shortfalls)
+	}
+}
