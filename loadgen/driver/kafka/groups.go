@@ -34,7 +34,8 @@ type member struct {
 
 // OnGroupManageError implements [kgo.HookGroupManageError].
 func (m *member) OnGroupManageError(err error) {
-	if permanent(err) {
+	rejoins := errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.UnknownMemberID)
+	if permanent(err) && !rejoins {
 		m.refusal.Store(&err)
 	}
 }

@@ -15,11 +15,12 @@ import (
 )
 
 const (
-	defaultBatchBytes = 1_000_000 // just under what a broker takes by default
-	defaultFetchBytes = 8 << 20   // with the usual 1 MiB, a consumer falls behind one producer
-	maxBatchBytes     = 64 << 20  // under the 100 MiB that a broker takes in one request
-	recordRoom        = 16 << 10  // for the key, headers and framing beside the largest body
-	parallelAppends   = 16        // twice the request threads that a broker has by default
+	defaultBatchBytes = 1_000_000            // just under what a broker takes by default
+	defaultFetchBytes = 8 << 20              // with the usual 1 MiB, a consumer falls behind one producer
+	maxBatchBytes     = 64 << 20             // under the 100 MiB that a broker takes in one request
+	recordRoom        = 16 << 10             // for the key, headers and framing beside the largest body
+	parallelAppends   = 16                   // twice the request threads that a broker has by default
+	crowdLinger       = 5 * time.Millisecond // the Java client's default
 
 	// A producer's unconfirmed messages are bounded as in the Java client, by bytes.
 	windowBytes    = 32 << 20
@@ -95,6 +96,11 @@ func chooseAcks(spec driver.Spec) (string, error) {
 func chooseLinger(spec driver.Spec) (time.Duration, error) {
 	text, given := spec.Address.Options["linger"]
 	if !given {
+		// A few producers batch by themselves, behind their requests in flight.
+		// Many would swamp the broker with small requests.
+		if spec.Producers > parallelAppends && !spec.AwaitConfirm {
+			return crowdLinger, nil
+		}
 		return 0, nil
 	}
 	linger, err := time.ParseDuration(text)

@@ -35,6 +35,24 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	}
 }
 
+func TestDefaultsFollowTheScenario(t *testing.T) {
+	for _, c := range []struct {
+		spec       driver.Spec
+		partitions int
+		linger     time.Duration
+	}{
+		{driver.Spec{Producers: 1, Consumers: 1}, 1, 0},
+		{driver.Spec{Producers: 1, Consumers: 8, Topic: true}, 1, 0},
+		{driver.Spec{Producers: 100, Consumers: 5}, 20, 5 * time.Millisecond},
+		{driver.Spec{Producers: 100, Consumers: 1, AwaitConfirm: true}, 16, 0},
+		{driver.Spec{Producers: 16, Consumers: 2, Destinations: make([]string, 50)}, 2, 0},
+	} {
+		if s, err := newSettings(c.spec); err != nil || s.partitions != c.partitions || s.linger != c.linger {
+			t.Errorf("%+v gives %+v, %v", c.spec, s, err)
+		}
+	}
+}
+
 func TestShortfalls(t *testing.T) {
 	for _, c := range []struct {
 		want      string
