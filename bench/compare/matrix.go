@@ -40,6 +40,8 @@ var matrix = []struct {
 	{"throughput-1KiB", []string{"throughput", "--size", "1KiB"}, transient, false},
 	{"durable-100B", []string{"durable"}, synced, false},
 	{"durable-1KiB", []string{"durable", "--size", "1KiB"}, synced, false},
+	// Kafka as it is usually run, with no sync, beside Spillway with one.
+	{"stored-100B", []string{"durable", "--durability", "stored"}, []target{spillway, kafka}, false},
 	{"sync-send", []string{"sync-send"}, synced, false},
 	{"fan-out", []string{"fan-out"}, transient, false},
 	{"latency", []string{"latency"}, transient, false},
