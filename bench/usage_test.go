@@ -14,8 +14,8 @@ import (
 )
 
 // overhead is what the process may keep resident beyond its memory limit: its
-// code, and the Go runtime's own.
-const overhead = 32 * MiB
+// code, which with other brokers' clients is 22 MiB, and the Go runtime's own.
+const overhead = 44 * MiB
 
 func (b *broker) rss() size { return b.status("VmRSS") }
 

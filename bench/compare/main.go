@@ -94,11 +94,9 @@ func (o *options) writeReports(ctx context.Context) error {
 			args = append(args, o.path(c.name+".json"))
 		}
 	}
-	errs := []error{o.call(ctx, args...)}
-	for name, flag := range map[string]string{"flash-sale": "--peak-chart", "durable-100B": "--bar-chart"} {
-		if o.only.MatchString(name) {
-			errs = append(errs, o.call(ctx, "report", o.path(name+".json"), flag, o.path(name+".svg")))
-		}
+	err := o.call(ctx, args...)
+	if err == nil && o.only.MatchString("flash-sale") {
+		err = o.call(ctx, "report", o.path("flash-sale.json"), "--peak-chart", o.path("flash-sale.svg"))
 	}
-	return errors.Join(errs...)
+	return err
 }

@@ -47,8 +47,8 @@ var matrix = []struct {
 	{"latency", []string{"latency"}, transient, false},
 	{"latency-durable", []string{"latency", "--rate", "10k", "--persistent=true"}, synced, false},
 	{"flash-sale", []string{"flash-sale"}, synced, true},
-	// A tenth of the scenario's own size, which would take some peers an hour.
-	{"backlog", []string{"backlog", "--messages", "500k"}, synced[:4], true},
+	// A tenth of the scenario's own size, which would take the slower peers minutes.
+	{"backlog", []string{"backlog", "--messages", "500k"}, synced, true},
 }
 
 // startPeers returns each target's URL. The caller calls stop even after an error.
