@@ -85,6 +85,7 @@ func subscription(name string, durable, shared bool) ConsumerOption {
 }
 
 // NoLocal leaves out what the consumer's own connection sends to a topic.
+// With [Durable] it needs a [ClientID], by which a later connection is known.
 func NoLocal() ConsumerOption { return func(c *Consumer) { c.opening.NoLocal = true } }
 
 // Exclusive gives all of a queue's messages to its oldest exclusive consumer.
