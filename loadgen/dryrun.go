@@ -50,15 +50,23 @@ func (r *run) plan() []byte {
 	s := &r.scenario
 	line("reached", strings.TrimSpace(r.target.Name+" "+r.info.Version))
 	list("settings", r.info.Settings)
-	list("gives less", r.info.Shortfalls)
+	list("differs", r.info.Shortfalls)
 	if s.usesExisting() {
 		line("destinations", strings.Join(r.destinations, ", ")+" (existing: never purged or deleted)")
 	} else {
 		line("destinations", fmt.Sprintf("%d of its own, named like %s", len(r.destinations), r.destinations[0]))
 	}
+	if s.Existing.Exchange != "" {
+		line("exchange", s.Existing.Exchange)
+	}
+	if s.Existing.Group != "" {
+		line("group", s.Existing.Group)
+	}
 	line("would send", r.volume())
 	line("clients", fmt.Sprintf("producers %d, consumers %d; %s", s.Producers, s.Consumers, strings.Join(append([]string{s.Durability.String()}, s.details()...), "; ")))
-	if s.usesExisting() && s.Consumers > 0 {
+	if s.Existing.Exchange != "" && s.Existing.Group != "" && s.Consumers > 0 {
+		line("would consume", "every message in the queue "+s.Existing.Group+", whatever its routing key, other senders' too")
+	} else if s.usesExisting() && s.Consumers > 0 {
 		line("would consume", "every message in those destinations, other senders' too")
 	}
 	list("note", s.Notes)

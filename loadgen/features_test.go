@@ -84,7 +84,7 @@ func TestVerdicts(t *testing.T) {
 		{&mock{tamper: drop}, "thresholds: {loss: 0.01%}", "FAILED: 1 lost"},
 		{&mock{refuse: tenth}, "limits: {errors: 5}", "the limit on errors is 5"},
 		{&mock{}, "consumer_rate: 10\nlimits: {backlog: 500}", "aborted at a backlog of"},
-		{&mock{tamper: postpone(5), unordered: true}, "", "PASSED: every message arrived once; the target does not keep"},
+		{&mock{tamper: postpone(5), unordered: true}, "", "PASSED: every message arrived once; order was not audited"},
 		{&mock{}, "consumers: 0\nthresholds: {backlog: 5}", "backlog has a threshold of 5, but was not measured"},
 		{&mock{tellsBacklog: true}, "consumers: 0\nthresholds: {backlog: 5}", "peak backlog is 1,007"},
 		{&mock{waiting: [][]byte{{1}}}, "", "FAILED: 1 corrupt"},

@@ -172,6 +172,7 @@ func (m *monitor) sample() {
 		m.progress(results.Progress{
 			Target: m.target.Name, Stage: stage, Elapsed: now.at,
 			Sent: now.sent, Received: now.received, Backlog: orZero(now.backlog), BacklogUnknown: now.backlog == nil,
+			NoConsumers: m.scenario.Consumers == 0,
 		})
 	}
 }

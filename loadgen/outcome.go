@@ -2,6 +2,7 @@ package loadgen
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -67,6 +68,7 @@ func (m *monitor) result() results.Run {
 	m.audit(&out, lost)
 	out.Unsent = m.unsent()
 	out.Failures = append(m.auditFailures(&out, end), s.Thresholds.broken(&out)...)
+	out.GeneratorBound = bottleneck(&out, runtime.GOMAXPROCS(0)) != ""
 	out.Warnings = m.warnings(&out, end)
 	return out
 }

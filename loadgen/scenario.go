@@ -13,6 +13,7 @@ import (
 type Scenario struct {
 	Name        string
 	Description string
+	Files       []string // that it was read from
 	Notes       []string // about how its file was read, for the report
 
 	Topic        bool

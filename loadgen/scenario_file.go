@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spillway-mq/spillway/internal/yamlfile"
@@ -41,6 +42,9 @@ func ReadScenario(name string) (Scenario, []byte, error) {
 		return Scenario{}, nil, fmt.Errorf("%s: %w", name, err)
 	}
 	s.Name, s.Notes = name, notes
+	if !slices.Contains(Builtins(), name) {
+		s.Files = append(s.Files, name)
+	}
 	return s, source, nil
 }
 

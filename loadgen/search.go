@@ -27,7 +27,15 @@ type Trial struct {
 
 // Held reports whether the target took all of the rate within the thresholds.
 func (t Trial) Held() bool {
-	return t.Run.Error == "" && !t.Run.Interrupted && len(t.Run.Failures) == 0 && t.Run.Unsent == 0
+	return t.Run.Error == "" && !t.Run.Interrupted && len(t.Run.Failures) == 0 && t.Run.Unsent == 0 && shortfall(t.Run.Stages) == ""
+}
+
+// Outcome says in one line how the trial ended.
+func (t Trial) Outcome() string {
+	if behind := shortfall(t.Run.Stages); behind != "" && t.Run.Error == "" && len(t.Run.Failures) == 0 && !t.Run.Interrupted {
+		return "FELL SHORT: " + behind
+	}
+	return t.Run.Verdict()
 }
 
 // Search looks for the highest peak rate at which a scenario holds its
@@ -63,6 +71,9 @@ func Search(ctx context.Context, s Scenario, t Target, progress func(results.Pro
 func (s Scenario) Searchable() error {
 	if t := s.Thresholds; t.P99 == 0 && t.P999 == 0 && t.ConfirmP99 == 0 {
 		return errors.New("a search needs a latency to hold: give --max-p99, or a threshold on p99, p999 or confirm_p99")
+	}
+	if s.Messages > 0 { // a few messages fit in any buffer, so every rate would hold
+		return errors.New("a search needs each trial to last its duration: set --messages 0")
 	}
 	return nil
 }

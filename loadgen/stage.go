@@ -154,6 +154,7 @@ func (s *Scenario) decodeReplay(node *yamlfile.Node, dir string) error {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
+	s.Files = append(s.Files, path)
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()

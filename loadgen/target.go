@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -184,13 +185,9 @@ func (t *Target) readParameters(params parameters) (err error) {
 		return errors.New("pid names a process of this host, so it needs a target on loopback")
 	}
 	params.take("pid")
-	if label := params.take("label"); label != "" {
-		t.Name = label
-	} else {
-		t.Name += params.String()
-	}
-	t.address.Options = params
-	return nil
+	label := params.take("label")
+	t.Name, t.address.Options = cmp.Or(label, t.Name+params.String()), params
+	return refuseSecrets(params)
 }
 
 // parameters is a target's query.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -51,8 +52,6 @@ func (t *Target) readLogin(credentials string, params, shown parameters) error {
 func readPassword(params parameters) (password string, err error) {
 	variable, file := params.take("password_env"), params.take("password_file")
 	switch {
-	case params["password"] != "":
-		return "", errors.New("give a target's password as password_env=NAME or password_file=PATH")
 	case variable != "" && file != "":
 		return "", errors.New("a target takes password_env or password_file, not both")
 	case variable != "":
@@ -69,6 +68,20 @@ func readPassword(params parameters) (password string, err error) {
 		}
 	}
 	return password, nil
+}
+
+// secretName matches what other clients call a secret. No driver's parameter does.
+var secretName = regexp.MustCompile(`pass|pw|secret|token|auth|cred|jaas|jwt|seed|key`)
+
+// refuseSecrets guards the driver's parameters, which are shown in the target's name and URL.
+func refuseSecrets(params parameters) error {
+	for name, value := range params {
+		if secretName.MatchString(name) || strings.Contains(value, "@") {
+			return errors.New("a target's parameter looks like a secret, which reports would show: " +
+				"where the target has a login, give its password or token as password_env=NAME or password_file=PATH")
+		}
+	}
+	return nil
 }
 
 // readTLS returns nil for a target that uses none.

@@ -57,6 +57,9 @@ func (r Report) section() section {
 		for _, shortfall := range g.typical().lessThanAsked() {
 			s.Caveats = append(s.Caveats, fmt.Sprintf("%s %s than asked: %s", g[0].Target, givesLess, shortfall))
 		}
+		if len(r.Runs) > 1 {
+			s.Caveats = append(s.Caveats, g.handicaps()...)
+		}
 		if failed := g.where(func(r *Run) bool { return !r.passed() }); len(failed) > 0 && len(r.Runs) > 1 {
 			s.Caveats = append(s.Caveats, fmt.Sprintf("%s, in %d of %s: %s", g[0].Target, len(failed), plural(len(g), "run"), failed[0].Verdict()))
 		}
@@ -79,6 +82,19 @@ func (r Report) section() section {
 		s.Figures[0] = []string{"highest rate that held", perSecond(float64(lead.HighestRate))}
 	}
 	return s
+}
+
+// handicaps is why a target may do better than its figures say.
+func (g rounds) handicaps() (caveats []string) {
+	for _, shortfall := range g.typical().Shortfalls {
+		if givesMore.MatchString(shortfall) {
+			caveats = append(caveats, g[0].Target+": "+shortfall)
+		}
+	}
+	if g.generatorBound() {
+		caveats = append(caveats, g[0].Target+" may do better than this: the generator was a bottleneck")
+	}
+	return caveats
 }
 
 func (r Report) verdict() (text, tone string) {
@@ -125,7 +141,13 @@ func (r Report) leaders() string {
 	if leader == nil || len(groups) == 1 {
 		return ""
 	}
-	return fmt.Sprintf(" %s had the %s%s: %s.", leader[0].Target, best, among, f.format(*leader.median(f)))
+	text, lead := fmt.Sprintf(" %s had the %s%s: %s.", leader[0].Target, best, among, f.format(*leader.median(f))), leader.values(f)
+	for _, g := range groups {
+		if v := g.values(f); g[0] != leader[0] && len(g.flags()) == 0 && len(v) > 0 && v[0] <= lead[len(lead)-1] && lead[0] <= v[len(v)-1] {
+			text += fmt.Sprintf(" Its runs overlap those of %s.", g[0].Target)
+		}
+	}
+	return text
 }
 
 func (g rounds) part() targetPart {

@@ -44,7 +44,7 @@ func checkSideBySide(parts []Run) error {
 		}
 		for _, b := range parts[:i] {
 			switch apart := a.Started.Sub(b.Started).Seconds(); {
-			case a.Scenario != b.Scenario || a.Workload.Size != b.Workload.Size:
+			case a.Scenario != b.Scenario || !a.Workload.sameMessages(b.Workload):
 				return fmt.Errorf("the runs did different jobs: %q and %q", b.job(), a.job())
 			case apart == 0 && a.Seconds == b.Seconds:
 				return errors.New("the same run is given twice")
@@ -54,6 +54,11 @@ func checkSideBySide(parts []Run) error {
 		}
 	}
 	return nil
+}
+
+// sameMessages reports whether two workloads differ only in how much they send.
+func (w Workload) sameMessages(o Workload) bool {
+	return w.Size == o.Size && w.Durability == o.Durability && w.Destination == o.Destination && w.Acked == o.Acked && w.AwaitConfirm == o.AwaitConfirm
 }
 
 func add[T int64 | float64](a, b T) T    { return a + b }
@@ -77,6 +82,7 @@ func mergeRuns(parts []Run) Run {
 			return Usage{CPUSeconds: a.CPUSeconds + b.CPUSeconds, PeakRSS: a.PeakRSS + b.PeakRSS}
 		})
 		m.Interrupted, m.Unfinished, m.Error = m.Interrupted || r.Interrupted, m.Unfinished || r.Unfinished, cmp.Or(m.Error, r.Error)
+		m.GeneratorBound = m.GeneratorBound || r.GeneratorBound
 		m.Target = strings.Join(union(strings.Split(m.Target, " + "), []string{r.Target}), " + ")
 		m.Settings, m.Shortfalls = union(m.Settings, r.Settings), union(m.Shortfalls, r.Shortfalls)
 		m.Failures, m.Warnings = slices.Concat(m.Failures, r.Failures), union(m.Warnings, r.Warnings)

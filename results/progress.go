@@ -12,10 +12,10 @@ import (
 
 // Progress is how a run stands.
 type Progress struct {
-	Target, Stage           string
-	Elapsed                 time.Duration
-	Sent, Received, Backlog int64
-	BacklogUnknown          bool
+	Target, Stage               string
+	Elapsed                     time.Duration
+	Sent, Received, Backlog     int64
+	BacklogUnknown, NoConsumers bool
 }
 
 // ProgressLine shows a run's progress: as one line that is redrawn on a
@@ -61,11 +61,14 @@ func (l *ProgressLine) show(p Progress) {
 	if p.BacklogUnknown {
 		backlog = notMeasured
 	}
+	out := perSecond(float64(p.Received-l.shown.Received) / passed.Seconds())
+	if p.NoConsumers {
+		out = notMeasured
+	}
 	line := printable(fmt.Sprintf("%5.1fs  %-6s in %12s  out %12s  backlog %9s  %s",
 		p.Elapsed.Seconds(), p.Stage,
 		perSecond(float64(p.Sent-l.shown.Sent)/passed.Seconds()),
-		perSecond(float64(p.Received-l.shown.Received)/passed.Seconds()),
-		backlog, p.Target))
+		out, backlog, p.Target))
 	l.shown = p
 	if l.terminal == nil {
 		fmt.Fprintln(l.w, line)

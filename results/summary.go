@@ -167,7 +167,16 @@ func (g rounds) note() string {
 	if slices.ContainsFunc(g.typical().Shortfalls, givesMore.MatchString) {
 		notes = append(notes, "gives more than asked")
 	}
+	if g.generatorBound() {
+		notes = append(notes, "generator-bound")
+	}
 	return strings.Join(notes, ", ")
+}
+
+// generatorBound reports whether the generator limited enough of the sound runs to touch the median.
+func (g rounds) generatorBound() bool {
+	sound := g.where((*Run).sound)
+	return len(sound) > 0 && 2*len(sound.where(func(r *Run) bool { return r.GeneratorBound })) >= len(sound)
 }
 
 const givesLess = "gives less"

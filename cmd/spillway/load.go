@@ -93,7 +93,7 @@ func (c *loadCmd) findRate(ctx context.Context, std *streams, scenario loadgen.S
 	best, err := loadgen.Search(ctx, scenario, target, func(p results.Progress) { progress.Update(p) }, func(t loadgen.Trial) {
 		progress.Clear()
 		progress = results.NewProgressLine(std.err)
-		fmt.Fprintf(std.err, "tried %s/s: %s\n", humanize.Comma(int64(t.Rate)), t.Run.Verdict())
+		fmt.Fprintf(std.err, "tried %s/s: %s\n", humanize.Comma(int64(t.Rate)), printable(t.Outcome()))
 	})
 	if best.Rate == 0 {
 		return err
@@ -140,7 +140,7 @@ func (f *loadFlags) prepare(urls []string) (loadgen.Scenario, []loadgen.Target, 
 		return scenario, nil, withStatus(exitUsage, err)
 	}
 	f.command = repeatCommand(os.Args[1:], urls, targets)
-	return scenario, targets, checkOutputs(f.Output.outputs())
+	return scenario, targets, checkOutputs(f.Output.outputs(), scenario.Files...)
 }
 
 func asInt(c *count) *int {

@@ -288,3 +288,16 @@ func TestLoadSearchSaysWhenNoRateHolds(t *testing.T) {
 		t.Errorf("printed:\n%s%s", &p.stdout, stderr)
 	}
 }
+
+func TestAnOutputDoesNotReplaceTheScenarioOrItsCurve(t *testing.T) {
+	curve := filepath.Join(t.TempDir(), "friday.csv")
+	if err := os.WriteFile(curve, []byte("time,rate\n0,10\n1,10\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, output := range []string{curve, "scenario.yaml"} {
+		p := startLoad(t, fmt.Sprintf("replay: {file: %q}", curve), "load", "scenario.yaml", "--csv", output)
+		if stderr := p.finish(exitUsage); !strings.Contains(stderr, "named twice") {
+			t.Errorf("%s: got %q", output, stderr)
+		}
+	}
+}

@@ -112,12 +112,36 @@ func (b *jetStream) findStreams(ctx context.Context) error {
 		}
 		stream, err := b.js.Stream(ctx, name)
 		if err == nil && b.spec.Group != "" {
-			_, err = stream.Consumer(ctx, b.spec.Group)
+			err = b.checkGroup(ctx, stream)
 		}
 		if err != nil {
 			return fmt.Errorf("the stream %s: %w", name, err)
 		}
 		b.streams = append(b.streams, stream.CachedInfo().Config)
+	}
+	return nil
+}
+
+// checkGroup makes sure that the user's durable consumer is there, and that joining it takes nothing from other subjects.
+func (b *jetStream) checkGroup(ctx context.Context, stream jetstream.Stream) error {
+	group, err := stream.Consumer(ctx, b.spec.Group)
+	if err != nil || b.spec.Consumers == 0 {
+		return err
+	}
+	config, held := group.CachedInfo().Config, stream.CachedInfo().Config
+	subjects := config.FilterSubjects
+	switch {
+	case config.FilterSubject != "":
+		subjects = []string{config.FilterSubject}
+	case len(subjects) == 0 && len(held.Sources) > 0:
+		subjects = []string{">"}
+	case len(subjects) == 0:
+		subjects = held.Subjects
+	}
+	for _, subject := range subjects {
+		if !slices.Contains(b.spec.Destinations, subject) {
+			return fmt.Errorf("the consumer %s also takes %s, whose messages the run would discard: name one that is filtered to the scenario's destinations", b.spec.Group, subject)
+		}
 	}
 	return nil
 }

@@ -119,3 +119,22 @@ func TestCloseEndsThoughTheServerIsFrozen(t *testing.T) {
 		drivertest.Freeze(t, open, address, p.PID)
 	}
 }
+
+func TestAGroupThatTakesOtherSubjectsIsNotJoined(t *testing.T) {
+	p, address := start(t, peers.Options{})
+	stream := must(admin(t, p).CreateStream(t.Context(), jetstream.StreamConfig{Name: "orders", Subjects: []string{"orders.>"}}))
+	for group, filter := range map[string]string{"all": "", "wide": "orders.*", "narrow": "orders.test"} {
+		must(stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: group, FilterSubject: filter}))
+		for consumers := range 2 {
+			spec := drivertest.Spec(address)
+			spec.Destinations, spec.Existing, spec.Group, spec.Consumers = []string{"orders.test"}, true, group, consumers
+			b, err := nats.OpenJetStream(t.Context(), spec)
+			if err == nil {
+				err = b.Close()
+			}
+			if refused := err != nil && strings.Contains(err.Error(), "would discard"); refused != (consumers > 0 && group != "narrow") || !refused && err != nil {
+				t.Errorf("%s with %d consumers: got %v", group, consumers, err)
+			}
+		}
+	}
+}
