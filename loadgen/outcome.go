@@ -2,7 +2,6 @@ package loadgen
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"time"
 
@@ -68,7 +67,6 @@ func (m *monitor) result() results.Run {
 	m.audit(&out, lost)
 	out.Unsent = m.unsent()
 	out.Failures = append(m.auditFailures(&out, end), s.Thresholds.broken(&out)...)
-	out.GeneratorBound = bottleneck(&out, runtime.GOMAXPROCS(0)) != ""
 	out.Warnings = m.warnings(&out, end)
 	return out
 }

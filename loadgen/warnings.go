@@ -38,7 +38,7 @@ func (m *monitor) warnings(out *results.Run, end reading) []string {
 	warn(behind != "" && !m.quotaSpent(), "%s", behind)
 	warn(out.Unsent > 0, "sending fell so far behind that %s of %s scheduled messages were never sent; latency leaves them out",
 		humanize.Comma(out.Unsent), humanize.Comma(m.scheduled()))
-	warn(busy != "", "the generator was a bottleneck, so the target may do better than this: %s", busy)
+	warn(busy != "", "%s, so the target may do better than this: %s", results.BottleneckWarning, busy)
 	warn(m.heldBack.Load() && (s.ConsumerRate != Max || s.ConsumerWork > 0 || s.Outage.Duration > 0),
 		"in_flight held the producers to the slowed consumers, so the sent and accepted rates are not the target's limit: "+
 			"give a number as the rate, or raise in_flight")

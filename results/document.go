@@ -92,7 +92,7 @@ func (g rounds) handicaps() (caveats []string) {
 		}
 	}
 	if g.generatorBound() {
-		caveats = append(caveats, g[0].Target+" may do better than this: the generator was a bottleneck")
+		caveats = append(caveats, g[0].Target+" may do better than this: "+BottleneckWarning)
 	}
 	return caveats
 }

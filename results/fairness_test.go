@@ -8,7 +8,7 @@ import (
 
 func TestTheVerdictSaysWhatHeldALoserBack(t *testing.T) {
 	slow := steadyRun("b", 100, time.Millisecond)
-	slow.Shortfalls, slow.GeneratorBound = []string{"it syncs, which is more than was asked"}, true
+	slow.Shortfalls, slow.Warnings = []string{"it syncs, which is more than was asked"}, []string{BottleneckWarning + ", and how"}
 	report := reportOf(steadyRun("a", 900, time.Millisecond), slow)
 	mustContain(t, strings.Join(report.section().Caveats, "\n"), "b: it syncs", "b may do better")
 	mustContain(t, written(t, report.WriteComparison), "100/s | gives more than asked, generator-bound")

@@ -82,7 +82,6 @@ func mergeRuns(parts []Run) Run {
 			return Usage{CPUSeconds: a.CPUSeconds + b.CPUSeconds, PeakRSS: a.PeakRSS + b.PeakRSS}
 		})
 		m.Interrupted, m.Unfinished, m.Error = m.Interrupted || r.Interrupted, m.Unfinished || r.Unfinished, cmp.Or(m.Error, r.Error)
-		m.GeneratorBound = m.GeneratorBound || r.GeneratorBound
 		m.Target = strings.Join(union(strings.Split(m.Target, " + "), []string{r.Target}), " + ")
 		m.Settings, m.Shortfalls = union(m.Settings, r.Settings), union(m.Shortfalls, r.Shortfalls)
 		m.Failures, m.Warnings = slices.Concat(m.Failures, r.Failures), union(m.Warnings, r.Warnings)

@@ -66,8 +66,6 @@ type Run struct {
 	Broker    *Usage `json:"broker"`
 	Generator *Usage `json:"generator"` // the client library included
 
-	GeneratorBound bool `json:"generator_bound,omitempty"` // the generator was a bottleneck; a warning says how
-
 	NotStarted  bool     `json:"not_started,omitempty"` // Error says why, and nothing was measured
 	Unfinished  bool     `json:"unfinished,omitempty"`  // it ended before everything was confirmed and consumed
 	Interrupted bool     `json:"interrupted,omitempty"`

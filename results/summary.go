@@ -173,10 +173,16 @@ func (g rounds) note() string {
 	return strings.Join(notes, ", ")
 }
 
+// BottleneckWarning begins the warning of a run that the generator limited.
+const BottleneckWarning = "the generator was a bottleneck"
+
 // generatorBound reports whether the generator limited enough of the sound runs to touch the median.
 func (g rounds) generatorBound() bool {
 	sound := g.where((*Run).sound)
-	return len(sound) > 0 && 2*len(sound.where(func(r *Run) bool { return r.GeneratorBound })) >= len(sound)
+	bound := sound.where(func(r *Run) bool {
+		return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.HasPrefix(w, BottleneckWarning) })
+	})
+	return len(bound) > 0 && 2*len(bound) >= len(sound)
 }
 
 const givesLess = "gives less"
