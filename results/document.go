@@ -37,7 +37,7 @@ func (r Report) title() string {
 	if lead.NotStarted {
 		return lead.Scenario
 	}
-	return fmt.Sprintf("%s, %s B", lead.Scenario, humanize.Comma(lead.Workload.Size))
+	return fmt.Sprintf("%s, %s B, %s", lead.Scenario, humanize.Comma(lead.Workload.Size), lead.Workload.Durability)
 }
 
 func (r Report) section() section {

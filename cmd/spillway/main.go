@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
+	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -76,7 +77,7 @@ func main() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	std := &streams{os.Stdin, os.Stdout, os.Stderr}
 	if err := run(ctx, os.Args[1:], std); err != nil {
-		fmt.Fprintln(std.err, "spillway:", printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		fmt.Fprintln(std.err, "spillway:", errorLine(err))
 		os.Exit(exitStatus(err))
 	}
 }
@@ -99,6 +100,14 @@ func newParser(ctx context.Context, into *commands, std *streams) *kong.Kong {
 		kong.TypeMapper(reflect.TypeFor[anyDestination](), kong.MapperFunc(decodeVerbatim)),
 		kong.TypeMapper(reflect.TypeFor[oneDestination](), kong.MapperFunc(decodeVerbatim)),
 	)
+}
+
+// login is the part of a URL that may hold a password. A mistyped command can
+// put a URL in any error.
+var login = regexp.MustCompile(`://\S*@`)
+
+func errorLine(err error) string {
+	return printable(login.ReplaceAllString(strings.ReplaceAll(err.Error(), "\n", "; "), "://xxxxx@"))
 }
 
 func run(ctx context.Context, args []string, std *streams) error {
