@@ -35,6 +35,8 @@ func (s *store) runKeeper() {
 }
 
 func (s *store) keep(survey bool) error {
+	s.keeping.Lock()
+	defer s.keeping.Unlock()
 	// Each step runs even if the last failed, since it may free what that lacked.
 	errs := []error{s.spill.Reclaim()}
 	outOfSpace := s.outOfSpace()

@@ -12,7 +12,7 @@
 // ring, where consumers claim them. docs/architecture.md follows a message all
 // the way.
 //
-// Lock order: the store's spilling, the journal's apply lock, a stream, the
-// registry, one destination, and last the locks of the budget, the key and
+// Lock order: the store's keeping and spilling, the journal's apply lock, a
+// stream, the registry, one destination, and last the locks of the budget, the key and
 // stream tables, the journal's queue, the loader, the reaper and the spill store.
 package engine

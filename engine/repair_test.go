@@ -33,7 +33,9 @@ type specimen struct {
 func newSpecimen(t *testing.T, rng *rand.Rand) *specimen {
 	fs := disktest.New()
 	e := start(t, Config{FS: fs, fileSize: 1 << 20}) // too large for a checkpoint that the test does not ask for
+	e.store.keeping.Lock()
 	e.store.spill.FileSize = 16 << 10
+	e.store.keeping.Unlock()
 	s := &specimen{batches: map[uint64][]byte{}, owed: map[codec.Destination][]uint64{}, seen: map[uint64]bool{}}
 	names := []codec.Destination{queue("a"), queue("b"), queue("c")}
 	var senders []*sender
@@ -46,7 +48,9 @@ func newSpecimen(t *testing.T, rng *rand.Rand) *specimen {
 		p, name := senders[i], names[i/2]
 		switch action := rng.IntN(10); {
 		case step == 15 || step == 30:
+			e.store.keeping.Lock()
 			must(0, e.store.checkpoint())
+			e.store.keeping.Unlock()
 		case action == 0:
 			for _, l := range e.destination(name).copyLanes() {
 				must(e.store.spillChunk(l, everything.end))

@@ -41,6 +41,7 @@ type store struct {
 	spillErr    fault
 	keeperErr   fault
 
+	keeping  sync.Mutex // held by whoever checkpoints, compacts or reclaims
 	spilling sync.Mutex // held while a chunk is chosen, written and entered
 	loader   loader
 	changed  []*destination // since the last checkpoint; the apply lock guards it
