@@ -3,6 +3,7 @@ export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(PATH)
 
 PEERS :=
 -include bench/peers/*.mk
+-include examples/examples.mk
 
 .DEFAULT_GOAL := build
 .PHONY: peers build test race interop examples lint bench compare clean
