@@ -31,6 +31,8 @@ const (
 	StreamBody = codec.StreamBody
 	ObjectBody = codec.ObjectBody
 	NoBody     = codec.NoBody
+	// JavaObjectBody is a JMS ObjectMessage: Java's serialization, as opaque bytes.
+	JavaObjectBody = codec.JavaObjectBody
 )
 
 // The properties that a message gains when it is dead-lettered.

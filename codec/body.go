@@ -20,12 +20,15 @@ const (
 	StreamBody
 	ObjectBody
 	NoBody
+	JavaObjectBody // Java's serialization, which only Java reads
+
+	LastBodyKind = JavaObjectBody
 )
 
-var bodyKindNames = [...]string{"bytes", "text", "map", "stream", "object", "none"}
+var bodyKindNames = [...]string{"bytes", "text", "map", "stream", "object", "none", "java-object"}
 
 func (k BodyKind) String() string {
-	if k > NoBody {
+	if k > LastBodyKind {
 		return fmt.Sprintf("kind-%d", uint8(k))
 	}
 	return bodyKindNames[k]

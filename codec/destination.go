@@ -75,14 +75,15 @@ func splitDestination(text string) (Destination, error) {
 	return Destination{Name: text}, nil
 }
 
-func (d Destination) String() string { return string(d.appendTo(make([]byte, 0, 64))) }
+func (d Destination) String() string { return string(d.Append(make([]byte, 0, 64))) }
 
-func (d Destination) appendTo(b []byte) []byte {
+// Append appends the form that [ParseDestination] reads.
+func (d Destination) Append(b []byte) []byte {
 	return append(append(append(b, d.Kind.String()...), "://"...), d.Name...)
 }
 
 // MarshalText returns the form that [ParseDestination] reads.
-func (d Destination) MarshalText() ([]byte, error) { return d.appendTo(nil), nil }
+func (d Destination) MarshalText() ([]byte, error) { return d.Append(nil), nil }
 
 // EncodeMsgpack writes d as a str. The library would make a bin of MarshalText.
 func (d Destination) EncodeMsgpack(enc *msgpack.Encoder) error { return enc.EncodeString(d.String()) }

@@ -60,7 +60,7 @@ func ReadEnvelope(b []byte, e *Envelope) ([]byte, error) {
 		return nil, fmt.Errorf("priority %d is not 0 to 9", priority)
 	}
 	*e = Envelope{
-		First:      ID{StreamID(stream), seq},
+		First:      ID{Stream: StreamID(stream), Seq: seq},
 		Count:      int(count),
 		Timestamp:  timestamp,
 		Priority:   PriorityOf(int(priority)),

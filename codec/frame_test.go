@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	goldenEnvelope = Envelope{First: ID{StreamID{0: 0xaa, 15: 0xbb}, 300}, Count: 1, Timestamp: 1 << 50, Priority: PriorityOf(9), Persistent: true}
+	goldenEnvelope = Envelope{First: ID{Stream: StreamID{0: 0xaa, 15: 0xbb}, Seq: 300}, Count: 1, Timestamp: 1 << 50, Priority: PriorityOf(9), Persistent: true}
 	goldenBatch    = []byte("\x91\xc4\x02hi")
 )
 

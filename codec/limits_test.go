@@ -28,13 +28,13 @@ func TestBadMessagesAreRefused(t *testing.T) {
 	for _, c := range []struct{ name, message, cause string }{
 		{"nothing", "", "array"},
 		{"not an array", "c400", "array"},
-		{"no fields", "90", "1 to 10 fields"},
-		{"eleven fields", "9b c400 c0c0c0c0c0c0c0c0c0c0", "1 to 10 fields"},
-		{"four billion fields", "dd ffffffff", "1 to 10 fields"},
+		{"no fields", "90", "1 to 13 fields"},
+		{"fourteen fields", "9e c400 c0c0c0c0c0c0c0c0c0c0c0c0c0", "1 to 13 fields"},
+		{"four billion fields", "dd ffffffff", "1 to 13 fields"},
 		{"nil body", "91 c0", "body"},
 		{"str body", "91 a0", "body"},
 		{"huge body", "91 c6ffffffff", "body"},
-		{"unknown kind", "92 c400 06", "kind 6"},
+		{"unknown kind", "92 c400 07", "kind 7"},
 		{"kind that wraps a byte", "92 c400 cd0100", "kind 256"},
 		{"missing properties", "93 c400 c0 de1000", "properties"},
 		{"huge name", "93 c400 c0 81 dbffffffff", "properties"},
@@ -65,7 +65,7 @@ func TestBadMessagesAreNotEncoded(t *testing.T) {
 		m     Message
 		cause string
 	}{
-		{Message{Kind: NoBody + 1}, "kind 6"},
+		{Message{Kind: LastBodyKind + 1}, "kind 7"},
 		{Message{Properties: PropertiesOf(map[string]any{"p": uint8(1)})}, `"p": it is a uint8`},
 		{Message{Properties: PropertiesOf(map[string]any{"\xff": 1})}, "UTF-8"},
 		{Message{Properties: PropertiesOf(map[string]any{"p": "\xff"})}, "UTF-8"},

@@ -1,9 +1,13 @@
 package codec
 
 import (
+	"bytes"
 	"encoding/hex"
+	"errors"
+	"fmt"
 	"strconv"
 	"time"
+	"unicode"
 )
 
 // Limits on one message.
@@ -87,12 +91,35 @@ type StreamID [16]byte
 type ID struct {
 	Stream StreamID
 	Seq    uint64
+	// Text is the id that a client of another protocol gave the message, if any.
+	Text string
 }
 
 func (id ID) String() string { return string(id.Append(make([]byte, 0, 64))) }
 
-// Append appends the form that String returns, "ID:<stream in hex>:<seq>".
+// Append appends the form that String returns: Text, or else "ID:<stream in hex>:<seq>".
 func (id ID) Append(b []byte) []byte {
+	if id.Text != "" {
+		return append(b, id.Text...)
+	}
 	b = hex.AppendEncode(append(b, "ID:"...), id.Stream[:])
 	return strconv.AppendUint(append(b, ':'), id.Seq, 10)
+}
+
+// checkIDText keeps an id safe to show in a header, a log or a terminal.
+func checkIDText(text []byte) error {
+	const longest = 512
+	for i, c := range text {
+		if c >= ' ' && c <= '~' {
+			continue
+		}
+		if bytes.ContainsFunc(text[i:], unicode.IsControl) {
+			return errors.New("it holds a control character")
+		}
+		break
+	}
+	if len(text) > longest {
+		return fmt.Errorf("it is longer than %d bytes", longest)
+	}
+	return nil
 }

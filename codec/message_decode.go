@@ -57,26 +57,6 @@ func (s *Summary) Scan(b []byte, n, maxBodySize int) ([]byte, error) {
 	return b, nil
 }
 
-// View is an encoded message's fields, which alias it.
-type View struct {
-	Body                         []byte
-	Kind                         BodyKind
-	Properties                   []byte
-	CorrelationID, ReplyTo, Type []byte
-	Group, DedupKey              []byte
-	Expiry, DeliveryTime         int64 // microseconds since 1970, or 0
-}
-
-// Read reads the first message of b, which [Summary.Scan] has passed, and
-// returns what follows it.
-func (v *View) Read(b []byte) []byte {
-	body, fields, rest, _ := readBody(b)
-	if *v = (View{Body: body}); fields > 1 {
-		rest, _ = v.readHeaders(rest, fields, false)
-	}
-	return rest
-}
-
 // Skip returns what follows the first n messages of b, which [Summary.Scan] has passed.
 func Skip(b []byte, n int) []byte {
 	for range n {
@@ -111,6 +91,7 @@ func readBody(b []byte) (body []byte, fields uint32, rest []byte, err error) {
 
 var fieldNames = [fieldCount]string{
 	"body", "body kind", "properties", "correlation id", "reply-to", "type", "group", "expiry", "delivery time", "dedup key",
+	"id", "timestamp", "protocol data",
 }
 
 // invalidMessage names the part that err is about, unless err names a limit.
@@ -155,8 +136,17 @@ func (v *View) readHeaders(all []byte, fields uint32, check bool) ([]byte, error
 			v.Expiry, b, err = msgp.ReadInt64Bytes(b)
 		case fieldDeliveryTime:
 			v.DeliveryTime, b, err = msgp.ReadInt64Bytes(b)
-		default:
+		case fieldDedupKey:
 			v.DedupKey, b, err = readString(b, check)
+		case fieldOriginID:
+			if v.Origin.ID, b, err = readString(b, check); check && err == nil {
+				err = checkIDText(v.Origin.ID)
+			}
+		case fieldOriginTimestamp:
+			v.Origin.Timed = true
+			v.Origin.Timestamp, b, err = msgp.ReadInt64Bytes(b)
+		default:
+			v.Origin.Extra, b, err = msgp.ReadBytesZC(b)
 		}
 		if err != nil {
 			if limit < len(all) && errors.Is(err, msgp.ErrShortBytes) {
@@ -177,6 +167,9 @@ func (v *View) CopyHeaders(m *Message) (err error) {
 	}
 	if v.DeliveryTime != 0 {
 		m.DeliveryTime = time.UnixMicro(v.DeliveryTime)
+	}
+	if m.ID.Text = string(v.Origin.ID); v.Origin.Timed {
+		m.Timestamp = time.UnixMicro(v.Origin.Timestamp)
 	}
 	if len(v.ReplyTo) > 0 {
 		m.ReplyTo, err = parseConcrete(string(v.ReplyTo))

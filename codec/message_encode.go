@@ -21,6 +21,9 @@ const (
 	fieldExpiry
 	fieldDeliveryTime
 	fieldDedupKey
+	fieldOriginID
+	fieldOriginTimestamp
+	fieldOriginExtra
 	fieldCount
 )
 
@@ -36,41 +39,33 @@ type Headers struct {
 func (h Headers) Size() int { return len(h.encoded) }
 
 // HasHeaders reports whether m has anything for [EncodeHeaders] to encode.
-func HasHeaders(m *Message) bool { return lastField(m) != fieldBody }
-
-func lastField(m *Message) int {
-	switch {
-	case m.DedupKey != "":
-		return fieldDedupKey
-	case !m.DeliveryTime.IsZero():
-		return fieldDeliveryTime
-	case !m.Expiry.IsZero():
-		return fieldExpiry
-	case m.Group != "":
-		return fieldGroup
-	case m.Type != "":
-		return fieldType
-	case m.ReplyTo != Destination{}:
-		return fieldReplyTo
-	case m.CorrelationID != "":
-		return fieldCorrelationID
-	case len(m.Properties.encoded) > 0 || m.Properties.err != nil:
-		return fieldProperties
-	case m.Kind != BytesBody:
-		return fieldKind
-	}
-	return fieldBody
+func HasHeaders(m *Message) bool {
+	return m.Kind != BytesBody || len(m.Properties.encoded) > 0 || m.Properties.err != nil ||
+		len(m.CorrelationID)+len(m.Type)+len(m.Group)+len(m.DedupKey) > 0 || m.ReplyTo != Destination{} ||
+		!m.Expiry.IsZero() || !m.DeliveryTime.IsZero()
 }
 
 // EncodeHeaders encodes m's headers into scratch, which the result borrows.
 func EncodeHeaders(scratch []byte, m *Message) (Headers, error) {
-	b, last := scratch[:0], lastField(m)
-	for field := fieldKind; field <= last; field++ {
-		var err error
-		if b, err = appendField(b, m, field); err != nil {
+	v := View{
+		Kind: m.Kind, Properties: m.Properties.encoded, Expiry: micros(m.Expiry), DeliveryTime: micros(m.DeliveryTime),
+		CorrelationID: msgp.UnsafeBytes(m.CorrelationID), Type: msgp.UnsafeBytes(m.Type),
+		Group: msgp.UnsafeBytes(m.Group), DedupKey: msgp.UnsafeBytes(m.DedupKey),
+	}
+	if v.headerBytes() > MaxHeaderSize {
+		return Headers{}, headersTooLarge()
+	}
+	if m.ReplyTo != (Destination{}) {
+		var text [len("temp-queue://") + MaxNameSize]byte
+		v.ReplyTo = m.ReplyTo.Append(text[:0])
+	}
+	last := v.lastField()
+	for field := fieldKind; field <= fieldDedupKey; field++ {
+		if err := checkField(m, field); err != nil {
 			return Headers{}, invalidMessage(fieldNames[field], err)
 		}
 	}
+	b := v.appendHeaders(scratch[:0], last)
 	if len(b) > MaxHeaderSize {
 		return Headers{}, headersTooLarge()
 	}
@@ -101,41 +96,37 @@ func bodyTooLarge(size, limit int) error {
 	return Errorf(CodeTooLarge, "a message body of %d bytes is over the broker's limit of %d", size, limit)
 }
 
-func appendField(b []byte, m *Message, field int) ([]byte, error) {
+func checkField(m *Message, field int) error {
 	switch field {
 	case fieldKind:
-		return msgp.AppendUint8(b, uint8(m.Kind)), checkKind(uint64(m.Kind))
+		return checkKind(uint64(m.Kind))
 	case fieldProperties:
-		return m.Properties.appendTo(b)
+		return m.Properties.check()
 	case fieldCorrelationID:
-		return appendText(b, m.CorrelationID)
+		return checkText(m.CorrelationID)
 	case fieldReplyTo:
-		return appendDestination(b, m.ReplyTo)
+		if m.ReplyTo == (Destination{}) {
+			return nil
+		}
+		return m.ReplyTo.Validate()
 	case fieldType:
-		return appendText(b, m.Type)
+		return checkText(m.Type)
 	case fieldGroup:
-		return appendText(b, m.Group)
+		return checkText(m.Group)
 	case fieldDedupKey:
-		return appendText(b, m.DedupKey)
+		return checkText(m.DedupKey)
 	case fieldExpiry:
-		return appendTime(b, m.Expiry)
+		return checkTime(m.Expiry)
 	default:
-		return appendTime(b, m.DeliveryTime)
+		return checkTime(m.DeliveryTime)
 	}
 }
 
 func checkKind(kind uint64) error {
-	if kind > uint64(NoBody) {
+	if kind > uint64(LastBodyKind) {
 		return Errorf(CodeInvalidMessage, "unknown body kind %d", kind)
 	}
 	return nil
-}
-
-func appendText(b []byte, s string) ([]byte, error) {
-	if s == "" {
-		return msgp.AppendNil(b), nil
-	}
-	return appendString(b, s, MaxHeaderSize)
 }
 
 func appendDestination(b []byte, d Destination) ([]byte, error) {
@@ -146,20 +137,24 @@ func appendDestination(b []byte, d Destination) ([]byte, error) {
 		return nil, err
 	}
 	var text [len("temp-queue://") + MaxNameSize]byte
-	return msgp.AppendStringFromBytes(b, d.appendTo(text[:0])), nil
+	return msgp.AppendStringFromBytes(b, d.Append(text[:0])), nil
 }
 
 // Outside these, UnixMicro wraps around: the far future would become the past.
 var earliestTime, latestTime = time.UnixMicro(math.MinInt64), time.UnixMicro(math.MaxInt64)
 
-func appendTime(b []byte, t time.Time) ([]byte, error) {
-	switch {
-	case t.IsZero():
-		return msgp.AppendNil(b), nil
-	case t.Before(earliestTime) || t.After(latestTime):
-		return nil, errors.New("it is more than 292,000 years from 1970")
+func checkTime(t time.Time) error {
+	if !t.IsZero() && (t.Before(earliestTime) || t.After(latestTime)) {
+		return errors.New("it is more than 292,000 years from 1970")
 	}
-	return msgp.AppendInt64(b, t.UnixMicro()), nil
+	return nil
+}
+
+func micros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
 }
 
 // AppendMessage appends one encoded message to b.

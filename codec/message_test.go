@@ -49,7 +49,7 @@ var (
 	})
 	anyEnvelope = rapid.Custom(func(t *rapid.T) Envelope {
 		return Envelope{
-			First:      ID{StreamID(rapid.SliceOfN(rapid.Byte(), 16, 16).Draw(t, "stream")), rapid.Uint64().Draw(t, "seq")},
+			First:      ID{Stream: StreamID(rapid.SliceOfN(rapid.Byte(), 16, 16).Draw(t, "stream")), Seq: rapid.Uint64().Draw(t, "seq")},
 			Count:      rapid.IntRange(1, MaxBatchCount).Draw(t, "count"),
 			Timestamp:  rapid.Int64().Draw(t, "timestamp"),
 			Priority:   PriorityOf(rapid.IntRange(0, MaxPriority).Draw(t, "priority")),
@@ -84,7 +84,7 @@ func TestBatchRoundTrip(t *testing.T) {
 		dec.Reset(&d, from)
 		got := *fullMessage() // nothing of it may survive
 		for i, want := range sent {
-			want.ID, want.Timestamp = ID{d.First.Stream, d.First.Seq + uint64(i)}, time.UnixMicro(d.Timestamp)
+			want.ID, want.Timestamp = ID{Stream: d.First.Stream, Seq: d.First.Seq + uint64(i)}, time.UnixMicro(d.Timestamp)
 			want.Priority, want.NonPersistent, want.Destination, want.Redeliveries = d.Priority, !d.Persistent, from, d.Redeliveries
 			must(t, dec.Next(&got))
 			if !reflect.DeepEqual(got, want) {

@@ -55,16 +55,14 @@ func (p *Properties) appendEntry(b []byte, name string, value any) []byte {
 	return b
 }
 
-func (p Properties) appendTo(b []byte) ([]byte, error) {
+func (p Properties) check() error {
 	switch {
 	case p.err != nil:
-		return nil, *p.err
-	case len(p.encoded) == 0:
-		return msgp.AppendNil(b), nil
-	case p.Len() > MaxProperties:
-		return nil, tooManyProperties(p.Len())
+		return *p.err
+	case len(p.encoded) > 0 && p.Len() > MaxProperties:
+		return tooManyProperties(p.Len())
 	}
-	return append(b, p.encoded...), nil
+	return nil
 }
 
 // Set adds or replaces a value.

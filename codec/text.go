@@ -14,13 +14,20 @@ var errNotUTF8 = errors.New("its text is not UTF-8")
 
 // appendString appends s to b, unless that is sure to take b past limit.
 func appendString(b []byte, s string, limit int) ([]byte, error) {
-	switch {
-	case len(b)+len(s) > limit:
+	if len(b)+len(s) > limit {
 		return nil, overLimit(limit)
-	case !utf8.ValidString(s):
-		return nil, errNotUTF8
+	}
+	if err := checkText(s); err != nil {
+		return nil, err
 	}
 	return msgp.AppendString(b, s), nil
+}
+
+func checkText(s string) error {
+	if s != "" && !utf8.ValidString(s) {
+		return errNotUTF8
+	}
+	return nil
 }
 
 // readString returns a str, which aliases b.

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/spillway-mq/spillway/codec"
 )
 
@@ -22,7 +20,6 @@ type mover struct {
 	to       target
 	envelope codec.Envelope
 	data     []byte
-	scratch  []byte
 }
 
 // target is a queue, or one durable subscription of a topic.
@@ -47,23 +44,23 @@ func (w *mover) take(b *batch, index int, v *codec.View, seq uint64) {
 	if !ok {
 		return
 	}
-	if w.scratch == nil {
-		w.scratch = make([]byte, 4<<10)
+	out := *v
+	out.Properties, out.Expiry, out.DeliveryTime = m.Properties.Encoded(), 0, 0
+	if w.requeue != nil {
+		out.Expiry, out.DeliveryTime = v.Expiry, v.DeliveryTime
 	}
-	headers, err := codec.EncodeHeaders(w.scratch, &m)
-	if err != nil { // it is at the limits already, so it goes without its history
-		m.Properties = codec.EncodedProperties(v.Properties)
-		headers, _ = codec.EncodeHeaders(w.scratch, &m)
+	if m.Properties.Len() > codec.MaxProperties || out.Size()-len(out.Body) > codec.MaxHeaderSize {
+		out.Properties = v.Properties // it is at the limits already, so it goes without its history
 	}
 	id := b.First.Seq + uint64(index)
-	if to != w.to || id != w.envelope.First.Seq+uint64(w.envelope.Count) || len(w.data)+codec.MessageSize(v.Body, headers) > chunkSize {
+	if to != w.to || id != w.envelope.First.Seq+uint64(w.envelope.Count) || len(w.data)+out.Size() > chunkSize {
 		w.flush()
 	}
 	if w.envelope.Count == 0 {
 		w.to, w.envelope = to, b.Envelope
 		w.envelope.First.Seq, w.envelope.Count = id, 0
 	}
-	w.data = codec.AppendMessage(w.data, v.Body, headers)
+	w.data = out.Append(w.data)
 	w.envelope.Count++
 	w.moved.addOne(seq)
 }
@@ -87,7 +84,6 @@ func (w *mover) markDead(m *codec.Message, b *batch) target {
 	if !m.Expiry.IsZero() {
 		m.Properties.Set(codec.PropertyOriginalExpiry, m.Expiry.UnixMilli())
 	}
-	m.Expiry, m.DeliveryTime = time.Time{}, time.Time{}
 	return target{dest: codec.Destination{Name: s.dest.policy.DeadLetterQueue}}
 }
 

@@ -70,8 +70,8 @@ func (f filter) memory() int64 { return 32 * int64(len(f.source.text)) }
 func (f filter) matches(b *batch, index int, v *codec.View, redeliveries int32) bool {
 	return f.Selector == nil || f.Matches(&selector.Message{
 		Properties: v.Properties, CorrelationID: v.CorrelationID, Type: v.Type, Group: v.Group,
-		Stream: b.First.Stream, Seq: b.First.Seq + uint64(index),
-		TimestampMicros: b.Timestamp, ExpiryMicros: v.Expiry, DeliveryTimeMicros: v.DeliveryTime,
+		Stream: b.First.Stream, Seq: b.First.Seq + uint64(index), MessageID: v.Origin.ID,
+		TimestampMicros: v.Time(&b.Envelope), ExpiryMicros: v.Expiry, DeliveryTimeMicros: v.DeliveryTime,
 		Priority: b.Priority.Level(), Persistent: b.Persistent, Redeliveries: int(redeliveries),
 	})
 }

@@ -54,7 +54,7 @@ var dialects = map[Dialect]statements{
 		// The columns are binary because MySQL compares text without regard to case.
 		schema: []string{`CREATE TABLE IF NOT EXISTS spillway_handled (
 	consumer      VARBINARY(255) NOT NULL,
-	message_id    VARBINARY(64)  NOT NULL,
+	message_id    VARBINARY(512) NOT NULL,
 	handled_at_ms BIGINT         NOT NULL,
 	PRIMARY KEY (consumer, message_id),
 	INDEX spillway_handled_age (consumer, handled_at_ms)

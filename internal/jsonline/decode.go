@@ -239,7 +239,7 @@ func parsed[T any](d *Decoder, parse func(string) (T, error)) (value T, err erro
 }
 
 func parseKind(text string) (codec.BodyKind, error) {
-	for kind := range codec.NoBody + 1 {
+	for kind := range codec.LastBodyKind + 1 {
 		if strings.EqualFold(text, kind.String()) {
 			return kind, nil
 		}
