@@ -19,6 +19,7 @@ import (
 	"github.com/spillway-mq/spillway/loadgen/driver/rabbitmq"
 	"github.com/spillway-mq/spillway/loadgen/driver/redis"
 	"github.com/spillway-mq/spillway/loadgen/driver/spillway"
+	"github.com/spillway-mq/spillway/loadgen/driver/stomp"
 )
 
 // Target is a broker to load.
@@ -60,6 +61,7 @@ func schemes(executable string) map[string]scheme {
 		"amqp":            {open: rabbitmq.Open, port: "5672", tlsPort: "5671", path: true},
 		"amqps":           {open: rabbitmq.Open, port: "5671", tls: true, path: true},
 		"rabbitmq-stream": {open: rabbitmq.OpenStream, port: "5552", tlsPort: "5551", path: true},
+		"stomp":           {open: stomp.Open, port: "61613", path: true},
 	}
 }
 

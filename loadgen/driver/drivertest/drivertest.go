@@ -4,6 +4,7 @@ package drivertest
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,8 +12,9 @@ import (
 )
 
 // Run tests a driver against the broker at address. A broker that confirms
-// messages is taken to store them, and to know its destinations by name.
-func Run(t *testing.T, open driver.Opener, address driver.Address) {
+// messages is taken to store them, and to know its destinations by name. except
+// names the tests that its protocol has no means to pass.
+func Run(t *testing.T, open driver.Opener, address driver.Address, except ...string) {
 	for name, change := range map[string]func(*driver.Spec){
 		"transient":     func(s *driver.Spec) { s.Durability = driver.Transient },
 		"stored":        func(*driver.Spec) {},
@@ -42,7 +44,9 @@ func Run(t *testing.T, open driver.Opener, address driver.Address) {
 	for name, test := range map[string]func(*testing.T, driver.Opener, driver.Spec){
 		"backlog": backlog, "existing": existing, "cleanup": cleanup, "dry run": dryRun, "unknown option": unknownOption,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, open, Spec(address)) })
+		if !slices.Contains(except, name) {
+			t.Run(name, func(t *testing.T) { test(t, open, Spec(address)) })
+		}
 	}
 }
 
