@@ -32,6 +32,7 @@ func (p *Producer) admit() {
 	p.stream.mu.Lock()
 	for waiting := false; len(p.held) > 0 && !waiting && refusal == nil; {
 		b := p.held[0]
+		p.published = max(p.published, b.First.Seq)
 		p.skipResent(b)
 		if rest := b.First.Seq + uint64(b.Count) - p.published; rest > 0 {
 			var n uint64

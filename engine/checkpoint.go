@@ -163,6 +163,9 @@ func (d *destination) save() {
 
 // encodeState writes the operations that restore d, but for its chunks.
 func (d *destination) encodeState(w *opWriter) {
+	if d.isVirtualQueue() {
+		(&declareOp{d}).encode(w)
+	}
 	for _, s := range d.subs {
 		if s.name.durable && s.active {
 			(&subscribeOp{s}).encode(w)

@@ -115,38 +115,3 @@ func (c *Client) Close() {
 		e.deleteIf(d, func() bool { return true })
 	}
 }
-
-// CreateTemporary makes a destination that only this client may consume, and
-// that goes when it does. Making it again does nothing.
-func (c *Client) CreateTemporary(name codec.Destination) error {
-	e := c.engine
-	if err := name.Validate(); err != nil {
-		return err
-	}
-	if !name.Kind.IsTemporary() {
-		return codec.Errorf(codec.CodeDestination, "%v is not temporary", name)
-	}
-	if err := e.budget.reserveFixed(destinationMemory); err != nil {
-		return err
-	}
-	defer e.budget.addFixed(-destinationMemory) // it was only a test for room
-	e.naming.Lock()
-	defer e.naming.Unlock()
-	d := e.byName[name]
-	if d == nil {
-		d = e.findOrCreate(name)
-		d.owner = c.identity
-		if c.temporaries == nil {
-			c.temporaries = map[*destination]struct{}{}
-		}
-		c.temporaries[d] = struct{}{}
-	}
-	return c.checkOwns(d)
-}
-
-func (c *Client) checkOwns(d *destination) error {
-	if d.owner != nil && d.owner != c.identity {
-		return codec.Errorf(codec.CodeDestination, "%v belongs to another connection", d.name)
-	}
-	return nil
-}

@@ -83,19 +83,6 @@ type Delivery struct {
 	Hold Hold
 }
 
-// Hold keeps a delivery's bytes in memory.
-type Hold struct {
-	batch *batch
-	refs  int
-}
-
-// Release must be called once. On the zero Hold it does nothing.
-func (h Hold) Release() {
-	if h.batch != nil {
-		h.batch.release(h.refs)
-	}
-}
-
 // Sink takes deliveries.
 type Sink interface {
 	// Full reports that the sink wants no more for now. Its owner calls

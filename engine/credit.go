@@ -22,6 +22,8 @@ type window struct {
 	needed int64 // by a sender that is blocked
 	fair   int64 // the window at the last grant; a large message gets more
 
+	ownWindow int64 // see [Producer.SetOwnWindow]
+
 	queued    bool      // in the budget's line for memory
 	heldSince time.Time // since when storage has had no room for it
 	retry     *time.Timer
@@ -29,6 +31,10 @@ type window struct {
 
 // Credit returns the bytes that the producer may still send.
 func (p *Producer) Credit() int { return int(p.credit) }
+
+// SetOwnWindow says that the sender stops by itself with this much unconfirmed.
+// So it gets credit for that even while its queue is at its maximum length.
+func (p *Producer) SetOwnWindow(bytes int64) { p.ownWindow = min(bytes, maxWindow) }
 
 // Overdrawn reports whether the producer has been given more than its share
 // for a large message, which has yet to arrive. Others may be waiting for that.

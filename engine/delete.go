@@ -87,11 +87,12 @@ func (e *Engine) unlist(d *destination) {
 		return
 	}
 	delete(e.byName, d.name)
-	if d.isPattern {
+	if d.source.Name != "" {
 		e.setRouters(slices.DeleteFunc(e.routers, func(other *destination) bool { return other == d }))
 	}
 	if d.owner != nil {
 		delete(d.owner.temporaries, d)
+		e.announce(d.name, false)
 	}
 	d.lock()
 	subs := slices.Clone(d.subs)

@@ -15,6 +15,7 @@ type destination struct {
 	name        codec.Destination
 	number      uint64 // in order of creation
 	isPattern   bool
+	source      codec.Destination // the topics whose batches it is handed, if any
 	policy      *Policy
 	owner       *identity    // of a temporary one
 	held        atomic.Int64 // bytes that it keeps, in memory or on disk
@@ -44,6 +45,9 @@ type counts struct{ Published, Acked, Duplicates, Failed, Expired, DeadLettered 
 
 func newDestination(e *Engine, name codec.Destination, number uint64) *destination {
 	d := &destination{engine: e, name: name, number: number, isPattern: name.IsPattern(), policy: e.policies.of(name)}
+	if d.source, _, _ = virtualTopicOf(name); d.isPattern {
+		d.source = name
+	}
 	if !name.Kind.IsTopic() {
 		d.subscribe(name.Kind == codec.Queue).active = true
 	}

@@ -108,6 +108,7 @@ func newEngine(cfg Config) *Engine {
 		registry: registry{
 			byName: map[codec.Destination]*destination{}, subscriptions: map[subscriptionName]*subscription{},
 			identities: map[string]*identity{}, clientIDs: map[string]bool{},
+			temporaryNames: map[codec.Destination]struct{}{}, temporaryWatches: map[*TemporaryWatch]struct{}{},
 		},
 	}
 	e.reaper = reaper{engine: e, stop: make(chan struct{})}
@@ -160,6 +161,9 @@ func (e *Engine) Close() error {
 
 // MaxBodySize returns the largest body that producers may send.
 func (e *Engine) MaxBodySize() int { return e.maxBodySize }
+
+// MemoryLimit returns the size of the budget.
+func (e *Engine) MemoryLimit() int64 { return e.budget.limit() }
 
 // Reserve takes memory for a connection from the budget, until [Engine.Unreserve].
 func (e *Engine) Reserve(bytes int64) error { return e.budget.reserveFixed(bytes) }

@@ -15,12 +15,19 @@ const maxUnackedRuns = 1 << 20
 type ledger struct {
 	nextTag      uint64
 	unacked      extents[unackedRun]
-	settling     extents[unackedRun] // acknowledged in its open transaction
-	settledBelow atomic.Uint64       // it holds no earlier tag
-	seenBelow    uint64              // it has acknowledged a tag this high, if only in a transaction
-	chargedRuns  int                 // how many runs the budget knows of
+	settling     []*settlement // one for each open transaction that it has acknowledged in
+	settledBelow atomic.Uint64 // it holds no earlier tag
+	seenBelow    uint64        // it has acknowledged a tag this high, if only in a transaction
+	chargedRuns  int           // how many runs the budget knows of
 	scratch      seqSet
 	closed       bool
+}
+
+// settlement is what one consumer has acknowledged in one open transaction.
+type settlement struct {
+	tx       *Transaction
+	consumer *Consumer
+	runs     extents[unackedRun]
 }
 
 // unackedRun is an address and not a buffer, so its batch can leave memory.
@@ -61,7 +68,11 @@ func (c *Consumer) record(d *Delivery, u unackedRun) {
 // charge keeps the budget up to date, in steps, with a long ledger.
 func (c *Consumer) charge() {
 	const step = 32 // consumerMemory covers the first
-	if runs := (len(c.unacked) + len(c.settling)) / step * step; runs != c.chargedRuns {
+	runs := len(c.unacked)
+	for _, s := range c.settling {
+		runs += len(s.runs)
+	}
+	if runs = runs / step * step; runs != c.chargedRuns {
 		c.engine.budget.addFixed(int64(runs-c.chargedRuns) * unackedRunMemory)
 		c.chargedRuns = runs
 	}
@@ -70,9 +81,12 @@ func (c *Consumer) charge() {
 func (c *Consumer) noteSettled() {
 	c.charge()
 	below := c.nextTag + wordSize // with nothing in flight, any group may move
-	for _, list := range [...]extents[unackedRun]{c.unacked, c.settling} {
-		if len(list) > 0 {
-			below = min(below, list[0].first)
+	if len(c.unacked) > 0 {
+		below = c.unacked[0].first
+	}
+	for _, s := range c.settling {
+		if len(s.runs) > 0 {
+			below = min(below, s.runs[0].first)
 		}
 	}
 	c.settledBelow.Store(below)
@@ -121,21 +135,24 @@ func (c *Consumer) takeLocked(tags span, use func(*cursor, *seqSet)) {
 // Ack settles count messages from tag first on, or leaves that to the
 // consumer's transaction. It ignores those that the consumer no longer holds.
 // [Engine.Sync] tells when it is final.
-func (c *Consumer) Ack(first, count uint64) error {
+func (c *Consumer) Ack(first, count uint64) error { return c.AckIn(c.tx, first, count) }
+
+// AckIn is Ack in any transaction of the consumer's client, or with nil in none.
+func (c *Consumer) AckIn(tx *Transaction, first, count uint64) error {
 	if err := c.checkTags(first, count); err != nil || count == 0 {
 		return err
 	}
-	if c.tx == nil {
+	if tx == nil {
 		c.takeLocked(span{first, first + count}, func(from *cursor, messages *seqSet) {
 			from.lane.dest.counts.Acked += messages.count(everything)
 			from.ack(messages)
 		})
 		return nil
 	}
-	c.tx.enlist(c)
+	s := tx.settlementOf(c)
 	c.seenBelow = max(c.seenBelow, first+count)
 	c.unacked.remove(span{first, first + count}, func(tags span, u unackedRun) {
-		merge(&c.settling, extent[unackedRun]{tags, u})
+		merge(&s.runs, extent[unackedRun]{tags, u})
 	})
 	return nil
 }
@@ -197,11 +214,13 @@ func (c *Consumer) takeAll(seen uint64) map[*cursor]*returned {
 	}
 	c.take(&c.unacked, span{0, seen}, func(from *cursor, messages *seqSet) { of(from).seen.addAll(messages, everything) })
 	c.take(&c.unacked, span{seen, c.nextTag}, func(from *cursor, messages *seqSet) { of(from).unseen.addAll(messages, everything) })
-	for _, e := range c.settling {
-		e.value.addTo(&c.scratch, e.span)
-		r := of(e.value.cursor)
-		r.settlingEnd = max(r.settlingEnd, c.scratch.end())
-		c.scratch.reset()
+	for _, s := range c.settling {
+		for _, e := range s.runs {
+			e.value.addTo(&c.scratch, e.span)
+			r := of(e.value.cursor)
+			r.settlingEnd = max(r.settlingEnd, c.scratch.end())
+			c.scratch.reset()
+		}
 	}
 	return all
 }

@@ -30,6 +30,7 @@ const (
 	opStaged
 	opStream
 	opKeys
+	opDeclare
 )
 
 func readOp(kind opKind, r *opReader) (op, error) {
@@ -70,6 +71,8 @@ func readOp(kind opKind, r *opReader) (op, error) {
 		return readStreamOp(r)
 	case opKeys:
 		return readKeysOp(r)
+	case opDeclare:
+		return &declareOp{r.destination()}, nil
 	}
 	return nil, errNewerFormat
 }

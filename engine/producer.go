@@ -103,6 +103,18 @@ func (p *Producer) accept(b *batch) error {
 
 func (p *Producer) skipTo(seq uint64) { p.received, p.published, p.confirmed = seq, seq, seq }
 
+// Skip leaves a gap in the sequence numbers: the next batch starts at next.
+func (p *Producer) Skip(next uint64) { p.received = max(p.received, next) }
+
+// Join puts the batches that follow in a transaction, or with nil in none. It
+// reports false, and is woken later, while earlier ones wait for room.
+func (p *Producer) Join(tx *Transaction) bool {
+	if len(p.held) == 0 {
+		p.tx = tx
+	}
+	return p.tx == tx
+}
+
 // Resume ends a rejection that the sender has seen. next is the sequence number
 // of its next batch.
 func (p *Producer) Resume(next uint64) error {
@@ -217,7 +229,7 @@ func (p *Producer) Poll() Progress {
 	if p.confirmed == p.published {
 		progress.Rejection, p.rejection = p.rejection, nil
 	}
-	if len(p.held) == 0 {
+	if len(p.held) == 0 || p.heldCost < p.ownWindow {
 		progress.Credit, progress.Refusal = p.topUp()
 	}
 	return progress

@@ -29,6 +29,9 @@ type registry struct {
 	identities    map[string]*identity // by connection id
 	clientIDs     map[string]bool
 
+	temporaryNames   map[codec.Destination]struct{}
+	temporaryWatches map[*TemporaryWatch]struct{}
+
 	routers        []*destination
 	routersVersion uint64
 	anyRouters     atomic.Bool
@@ -157,7 +160,7 @@ func (e *Engine) forgetIdle() {
 	}
 	for d := range e.destinations() {
 		spent := func() bool { return d.unused() && d.held.Load() == 0 }
-		if !d.name.Kind.IsTemporary() && d.policy.Destination != d.name && spent() && d.idleRounds.Add(1) > forgetRounds {
+		if !d.name.Kind.IsTemporary() && !d.isVirtualQueue() && d.policy.Destination != d.name && spent() && d.idleRounds.Add(1) > forgetRounds {
 			e.deleteIf(d, spent)
 		}
 	}

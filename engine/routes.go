@@ -8,8 +8,8 @@ import (
 
 // A wildcard over topics is a topic of its own, a router, which is handed each
 // batch that matches. So its subscribers see one order across topics, and the
-// batch is in memory once. A wildcard over queues is a consumer with a feed from
-// each. The registry's lock guards both lists.
+// batch is in memory once. A virtual topic's queue is a router too. A wildcard
+// over queues is a consumer with a feed from each. The registry's lock guards both lists.
 
 // routes is the routers that match one topic.
 type routes struct {
@@ -22,7 +22,7 @@ func (r *routes) of(topic *destination) []*destination {
 	if e := topic.engine; r.version != e.routersVersion {
 		r.list, r.version = nil, e.routersVersion
 		for _, router := range e.routers {
-			if router.name.Matches(topic.name) {
+			if router.source.Matches(topic.name) {
 				r.list = append(r.list, router)
 			}
 		}
@@ -38,10 +38,15 @@ func (e *Engine) setRouters(list []*destination) {
 
 // introduce tells wildcards of a new destination.
 func (e *Engine) introduce(d *destination) {
-	if d.isPattern {
+	if d.source.Name != "" {
 		e.setRouters(append(e.routers, d))
 	}
+	if d.isVirtualQueue() && e.store != nil && e.running.Load() {
+		d.journalled.Store(true)
+		e.store.append(record{op: &declareOp{d}})
+	}
 	for _, c := range e.watchers {
+		e.addVirtualQueue(c, d.name)
 		if c.from.Matches(d.name) {
 			c.follow(d, d.subs[0], c.filter)
 			c.wake()
@@ -52,6 +57,9 @@ func (e *Engine) introduce(d *destination) {
 func (e *Engine) watch(c *Consumer) {
 	e.naming.Lock()
 	defer e.naming.Unlock()
+	for name := range e.byName {
+		e.addVirtualQueue(c, name)
+	}
 	e.watchers = append(e.watchers, c)
 	for name, d := range e.byName {
 		if name.Kind == codec.Queue && c.from.Matches(name) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -17,7 +18,7 @@ import (
 type Transaction struct {
 	engine            *Engine
 	durable, volatile *staging
-	consumers         []*Consumer // that have acknowledged in it
+	settlements       []*settlement
 	holding           []*Producer // whose batches wait for room in a queue
 	doomed            *codec.Error
 	commit            *pendingCommit
@@ -40,7 +41,7 @@ func (c *Client) NewTransaction() *Transaction { return &Transaction{engine: c.e
 
 // Idle reports that there is nothing to commit or roll back.
 func (t *Transaction) Idle() bool {
-	return !t.hasSent() && len(t.consumers)+len(t.holding) == 0 && t.doomed == nil && t.commit == nil
+	return !t.hasSent() && len(t.settlements)+len(t.holding) == 0 && t.doomed == nil && t.commit == nil
 }
 
 func (t *Transaction) hasSent() bool { return t.durable != nil || t.volatile != nil }
@@ -56,11 +57,26 @@ func (t *Transaction) stagingFor(l *lane) *staging {
 	return *s
 }
 
-func (t *Transaction) enlist(c *Consumer) {
-	if len(c.settling) == 0 && !slices.Contains(t.consumers, c) {
-		t.consumers = append(t.consumers, c)
+func (t *Transaction) settlementOf(c *Consumer) *settlement {
+	for _, s := range c.settling {
+		if s.tx == t {
+			return s
+		}
 	}
+	s := &settlement{tx: t, consumer: c}
+	c.settling, t.settlements = append(c.settling, s), append(t.settlements, s)
+	return s
 }
+
+// leave takes s off its consumer's list.
+func (s *settlement) leave() *Consumer {
+	c := s.consumer
+	c.settling = slices.DeleteFunc(c.settling, func(other *settlement) bool { return other == s })
+	return c
+}
+
+// Fail makes the commit a rollback, for that reason.
+func (t *Transaction) Fail(why error) { t.doomed = cmp.Or(t.doomed, codec.AsError(why)) }
 
 // Commit calls done, which must not block, once the transaction is final. An
 // error of [codec.CodeRolledBack] means that it was rolled back instead.
@@ -88,15 +104,15 @@ func (t *Transaction) finish() {
 	e, commit := t.engine, t.commit
 	list, durable := t.endOps(true)
 	acks := map[*cursor]*settleOp{}
-	for _, c := range t.consumers {
-		c.take(&c.settling, everything, func(from *cursor, messages *seqSet) {
+	for _, s := range t.settlements {
+		s.leave().take(&s.runs, everything, func(from *cursor, messages *seqSet) {
 			if acks[from] == nil {
 				acks[from] = &settleOp{cursor: from}
 			}
 			acks[from].messages.addAll(messages, everything)
 		})
 	}
-	t.consumers, t.commit = nil, nil
+	t.settlements, t.commit = nil, nil
 
 	e.naming.RLock()
 	defer e.naming.RUnlock()
@@ -139,11 +155,12 @@ func (t *Transaction) Rollback() {
 	}
 	list, durable := t.endOps(false)
 	t.engine.submit(list, durable, nil)
-	for _, c := range t.consumers {
-		for _, e := range c.settling {
+	for _, s := range t.settlements {
+		c := s.leave()
+		for _, e := range s.runs {
 			merge(&c.unacked, e)
 		}
-		if c.settling = nil; c.closed {
+		if c.closed {
 			c.giveAllBack(c.nextTag, setback{reason: "its transaction was rolled back"})
 		}
 	}
@@ -154,7 +171,7 @@ func (t *Transaction) Rollback() {
 		}
 		t.commit.done(codec.Errorf(codec.CodeRolledBack, "the transaction was not committed: %s", reason))
 	}
-	t.consumers, t.holding, t.doomed, t.commit = nil, nil, nil, nil
+	t.settlements, t.holding, t.doomed, t.commit = nil, nil, nil, nil
 }
 
 // submit applies operations: at once, or if any is durable, when the journal
