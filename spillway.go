@@ -26,6 +26,7 @@ import (
 	"github.com/spillway-mq/spillway/engine"
 	"github.com/spillway-mq/spillway/engine/disk"
 	"github.com/spillway-mq/spillway/netio"
+	"github.com/spillway-mq/spillway/netio/line"
 	"github.com/spillway-mq/spillway/netio/native"
 )
 
@@ -56,6 +57,8 @@ type Config struct {
 	// Listen has addresses for native clients: "host:port" or "unix:PATH".
 	// Port 0 takes any free port; see [Broker.URLs]. By default there is none.
 	Listen []string
+	// OpenWire, STOMP and Line have addresses for those protocols, likewise.
+	OpenWire, STOMP, Line []string
 	// AllowAnonymous permits an address that other machines can reach.
 	AllowAnonymous bool
 	// Heartbeat is how often connections are checked, 10 seconds by default.
@@ -92,7 +95,7 @@ func (cfg Config) Validate() error {
 		return errors.New("a broker needs either a data directory or the in-memory setting")
 	case cfg.Heartbeat != 0 && cfg.Heartbeat < time.Millisecond:
 		return errors.New("the heartbeat interval must be at least a millisecond")
-	case slices.Contains(cfg.Listen, ""):
+	case slices.Contains(slices.Concat(cfg.Listen, cfg.OpenWire, cfg.STOMP, cfg.Line), ""):
 		return errors.New("an address to listen on is empty")
 	}
 	settings := cfg.engineConfig()
@@ -136,32 +139,50 @@ func (b *Broker) start(cfg Config) error {
 		return err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	adapter := &native.Adapter{Version: Version()}
+	b.protocol = adapter.Open
+
 	// Binding comes first, so that a taken port leaves no directory behind.
-	var listeners []*netio.Listener
+	var unserved []listener
 	defer func() {
-		for _, unserved := range listeners {
-			_ = unserved.Close()
+		for _, ln := range unserved {
+			_ = ln.Close()
 		}
 	}()
-	for _, address := range cfg.Listen {
-		ln, err := netio.Listen(address, cfg.AllowAnonymous)
-		if err != nil {
-			return err
+	for _, p := range [...]struct {
+		scheme    string
+		addresses []string
+		protocol  netio.Protocol
+	}{
+		{"spillway", cfg.Listen, b.protocol},
+		// {"tcp", cfg.OpenWire, openwire.Protocol(Version())},
+		// {"stomp", cfg.STOMP, stomp.Protocol(Version())},
+		{"line", cfg.Line, line.Protocol()},
+	} {
+		for _, address := range p.addresses {
+			ln, err := netio.Listen(p.scheme, address, cfg.AllowAnonymous)
+			if err != nil {
+				return err
+			}
+			unserved, b.urls = append(unserved, listener{ln, p.protocol}), append(b.urls, ln.URL())
 		}
-		listeners, b.urls = append(listeners, ln), append(b.urls, ln.URL())
 	}
 	eng, err := b.openEngine(cfg)
 	if err != nil {
 		return err
 	}
 	b.server = netio.NewServer(netio.Config{Engine: eng, Logger: cfg.Logger, Heartbeat: cfg.Heartbeat})
-	adapter := &native.Adapter{Version: Version()}
-	b.protocol, b.closers = adapter.Open, append(b.closers, adapter.Close, b.server.Close)
-	for len(listeners) > 0 && err == nil {
-		err = b.server.Serve(listeners[0], b.protocol)
-		listeners = listeners[1:]
+	b.closers = append(b.closers, adapter.Close, b.server.Close)
+	for len(unserved) > 0 && err == nil {
+		err = b.server.Serve(unserved[0].Listener, unserved[0].protocol)
+		unserved = unserved[1:]
 	}
 	return err
+}
+
+type listener struct {
+	*netio.Listener
+	protocol netio.Protocol
 }
 
 func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
@@ -185,7 +206,8 @@ func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
 	return eng, nil
 }
 
-// URLs returns what a client dials for each address of [Config.Listen].
+// URLs returns what a client dials for each address: those of [Config.Listen],
+// then OpenWire's (tcp://), STOMP's and the line protocol's.
 func (b *Broker) URLs() []string { return slices.Clone(b.urls) }
 
 // Connect returns a client connection that uses no socket. It ends when the

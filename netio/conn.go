@@ -31,6 +31,20 @@ type Session interface {
 	Close()
 }
 
+// Pausable is the session of a protocol whose senders have no window. It can
+// stop the reading of its socket, and it outlives the end of its input.
+type Pausable interface {
+	Session
+	// Paused reports that it wants no input for now.
+	Paused() bool
+	// EndOfInput says that the peer has closed, if only its own half. The
+	// session ends the connection when it has finished with what it was sent.
+	EndOfInput()
+}
+
+// ErrDone is how a session ends a connection when nothing is wrong.
+var ErrDone = codec.Errorf(codec.CodeEnd, "the client has finished")
+
 type phase int
 
 const (
@@ -43,26 +57,29 @@ const (
 // Conn is the transport-neutral core of a connection. Only [Conn.Wake] may be
 // called from outside the session's methods.
 type Conn struct {
-	server  *Server
-	remote  string
-	session Session
-	wake    func() // makes the transport call advance, when it next can send
-	nudge   func() // the same, even if nobody reads; not for a session's methods
-	out     output
-	paused  bool // whether Full has told the session to stop
-	lent    int  // its part of the server's unread
+	server   *Server
+	remote   string
+	session  Session
+	pausable Pausable // the session, if it is one
+	socket   *socket  // nil for a pipe
+	waits    Waits
+	wake     func() // makes the transport call advance, when it next can send
+	nudge    func() // the same, even if nobody reads; not for a session's methods
+	out      output
+	paused   bool // whether Full has told the session to stop
+	lent     int  // its part of the server's unread
 
-	phase    phase
-	reason   *codec.Error
-	reserved bool
-	timer    *time.Timer
-	timerDue atomic.Bool
-	deadline time.Time   // of the current step of the ending
-	settled  atomic.Bool // the wait for the disk is over
-	synced   atomic.Bool // and it ended well
+	phase      phase
+	inputEnded bool
+	reason     *codec.Error
+	reserved   bool
+	timer      *time.Timer
+	timerDue   atomic.Bool
+	deadline   time.Time   // of the current step of the ending
+	settled    atomic.Bool // the wait for the disk is over
+	synced     atomic.Bool // and it ended well
 
-	silentBeats  int
-	stalledBeats int
+	heartbeat
 
 	// Shared with the server's sweep.
 	held          atomic.Int64 // unsent bytes that are in the engine's batches
@@ -71,9 +88,12 @@ type Conn struct {
 }
 
 func (c *Conn) open(protocol Protocol, refusal error) {
-	c.timer = time.AfterFunc(c.server.heartbeat, c.onTimer)
+	c.waits.conn = c
+	c.heartbeat = heartbeat{interval: c.server.heartbeat, silentLimit: codec.MissedHeartbeats, stalledLimit: codec.MissedHeartbeats}
+	c.timer = time.AfterFunc(c.interval, c.onTimer)
 	c.guard(func() error {
 		c.session = protocol(c)
+		c.pausable, _ = c.session.(Pausable)
 		if refusal == nil {
 			refusal = c.server.engine.Reserve(connMemory)
 			c.reserved = refusal == nil
@@ -90,10 +110,6 @@ func (c *Conn) onTimer() {
 // Engine returns the engine that the connection serves.
 func (c *Conn) Engine() *engine.Engine { return c.server.engine }
 
-// HeartbeatInterval returns how often [Session.Heartbeat] is called. A peer
-// that sends nothing, or reads nothing, for [codec.MissedHeartbeats] of them is dropped.
-func (c *Conn) HeartbeatInterval() time.Duration { return c.server.heartbeat }
-
 // Wake asks for a call to [Session.Flush]. Any goroutine may call it, even
 // after the connection has closed.
 func (c *Conn) Wake() { c.wake() }
@@ -104,9 +120,27 @@ func (c *Conn) Write(p []byte) { c.out.write(p) }
 // WriteHeld queues p, and releases hold once it is done with p.
 func (c *Conn) WriteHeld(p []byte, hold engine.Hold) { c.out.writeHeld(p, hold) }
 
-// Synced reports, during [Session.Farewell], whether every publish and ack of
-// the connection has reached the disk.
-func (c *Conn) Synced() bool { return c.synced.Load() }
+// Received reports whether all the output has reached the peer's host. lost says
+// that the peer has gone, and may not have read it.
+func (c *Conn) Received() (received, lost bool) {
+	if c.socket != nil {
+		if received, lost = c.socket.received(); !received {
+			return false, lost
+		}
+	}
+	return c.out.size == 0, false
+}
+
+// wantsInput is true of a connection that is ending, whose input is dropped.
+func (c *Conn) wantsInput() bool {
+	return !c.inputEnded && (c.phase != serving || c.pausable == nil || !c.pausable.Paused())
+}
+
+func (c *Conn) endInput() {
+	if c.inputEnded = true; c.phase == serving {
+		c.pausable.EndOfInput()
+	}
+}
 
 func (c *Conn) receive(data []byte) {
 	c.silentBeats = 0
@@ -179,22 +213,6 @@ func (c *Conn) serve(heartbeat bool) error {
 
 var errShutdown = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
 
-// beat counts intervals and not time, so that a pause of the broker itself
-// does not look like the peer's silence.
-func (c *Conn) beat() error {
-	c.timer.Reset(c.server.heartbeat)
-	limit := codec.MissedHeartbeats * c.server.heartbeat
-	if c.silentBeats++; c.silentBeats > codec.MissedHeartbeats {
-		return codec.Errorf(codec.CodeTimeout, "the client sent nothing for %v", limit)
-	}
-	if c.out.size > 0 {
-		if c.stalledBeats++; c.stalledBeats > codec.MissedHeartbeats {
-			return codec.Errorf(codec.CodeTimeout, "the client read nothing for %v", limit)
-		}
-	}
-	return c.session.Heartbeat()
-}
-
 // guard runs a session's code, and ends the connection if it fails or panics.
 func (c *Conn) guard(f func() error) {
 	defer func() {
@@ -217,7 +235,7 @@ func (c *Conn) end(err error) {
 		return
 	}
 	c.reason = codec.AsError(err)
-	if c.reason != errShutdown {
+	if c.reason != errShutdown && c.reason != ErrDone {
 		c.server.warn("dropped a connection", "remote", c.remote, "reason", c.reason.Reason)
 	}
 	c.enter(settling)

@@ -15,13 +15,16 @@ import (
 var ErrExposed = errors.New("it is not a loopback address, and anyone who reaches it could read and send messages")
 
 // Listener is a bound TCP address or unix socket.
-type Listener struct{ net.Listener }
+type Listener struct {
+	net.Listener
+	scheme string
+}
 
-// Listen binds "host:port" or "unix:PATH". Unless exposed is set, a TCP
-// address must be a loopback one.
-func Listen(address string, exposed bool) (*Listener, error) {
+// Listen binds "host:port" or "unix:PATH", for the clients whose URLs have that
+// scheme. Unless exposed is set, a TCP address must be a loopback one.
+func Listen(scheme, address string, exposed bool) (*Listener, error) {
 	var ln net.Listener
-	addr, err := resolve(address, exposed)
+	addr, err := resolve(scheme, address, exposed)
 	switch addr := addr.(type) {
 	case *net.TCPAddr:
 		ln, err = net.ListenTCP("tcp", addr)
@@ -34,17 +37,17 @@ func Listen(address string, exposed bool) (*Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
 	}
-	return &Listener{ln}, nil
+	return &Listener{ln, scheme}, nil
 }
 
 // resolve returns what may be bound for address, which is spelled as a client
 // would spell it.
-func resolve(address string, exposed bool) (net.Addr, error) {
+func resolve(ownScheme, address string, exposed bool) (net.Addr, error) {
 	address = strings.TrimSpace(address)
 	switch scheme, rest, _ := strings.Cut(address, ":"); {
 	case strings.EqualFold(scheme, "unix"):
 		return resolveUnix(strings.TrimPrefix(rest, "//"))
-	case strings.EqualFold(scheme, "spillway") && strings.HasPrefix(rest, "//"):
+	case strings.EqualFold(scheme, ownScheme) && strings.HasPrefix(rest, "//"):
 		address = strings.Trim(rest, "/")
 	}
 	// An empty address or port would resolve to any address or port.
@@ -92,10 +95,10 @@ func listenUnix(path string) (net.Listener, error) {
 	return net.Listen("unix", path)
 }
 
-// URL returns what a native client dials to reach the listener.
+// URL returns what a client dials to reach the listener.
 func (ln *Listener) URL() string {
 	if addr, ok := ln.Addr().(*net.UnixAddr); ok {
 		return "unix://" + addr.Name
 	}
-	return "spillway://" + ln.Addr().String()
+	return ln.scheme + "://" + ln.Addr().String()
 }

@@ -17,10 +17,10 @@ import (
 // These only resolve, so that not even a broken guard binds a wide address.
 func TestOnlyLoopbackIsAllowedByDefault(t *testing.T) {
 	for _, address := range []string{":7420", "0.0.0.0:7420", "[::]:7420", "[::ffff:0.0.0.0]:7420", "192.0.2.1:7420", "[2001:db8::1]:7420", "spillway://:7420"} {
-		if addr, err := netio.Resolve(address, false); addr != nil || !errors.Is(err, netio.ErrExposed) {
+		if addr, err := netio.Resolve("spillway", address, false); addr != nil || !errors.Is(err, netio.ErrExposed) {
 			t.Errorf("%s gave %v (%v), want ErrExposed", address, addr, err)
 		}
-		if _, err := netio.Resolve(address, true); err != nil {
+		if _, err := netio.Resolve("spillway", address, true); err != nil {
 			t.Errorf("%s is refused even when exposed: %v", address, err)
 		}
 	}
@@ -40,7 +40,7 @@ func TestSpellingsOfAnAddress(t *testing.T) {
 		"UNIX:///run/Broker":         "/run/Broker",
 		"unix:s":                     relative,
 	} {
-		if addr, err := netio.Resolve(address, false); err != nil || addr.String() != want {
+		if addr, err := netio.Resolve("spillway", address, false); err != nil || addr.String() != want {
 			t.Errorf("%q gave %v (%v), want %s", address, addr, err, want)
 		}
 	}
@@ -53,7 +53,7 @@ func TestSpellingsOfAnAddress(t *testing.T) {
 		"unix:":                             "path of a socket",
 		"unix:/" + strings.Repeat("x", 200): "must be shorter",
 	} {
-		if addr, err := netio.Resolve(address, true); addr != nil || err == nil || !strings.Contains(err.Error(), cause) {
+		if addr, err := netio.Resolve("spillway", address, true); addr != nil || err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q gave %v (%v), want an error about %q", address, addr, err, cause)
 		}
 	}
@@ -61,10 +61,10 @@ func TestSpellingsOfAnAddress(t *testing.T) {
 
 func TestATakenAddressIsLeftToItsOwner(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:0", "unix:" + wire.SocketPath(t)} {
-		owner, err := netio.Listen(address, false)
+		owner, err := netio.Listen("spillway", address, false)
 		wire.Must(t, err)
 		defer owner.Close()
-		_, err = netio.Listen(owner.URL(), false)
+		_, err = netio.Listen("spillway", owner.URL(), false)
 		if !errors.Is(err, syscall.EADDRINUSE) || err.Error() != "cannot listen on "+owner.URL()+": address already in use" {
 			t.Fatalf("got %v", err)
 		}
@@ -81,7 +81,7 @@ func TestAStaleSocketIsReplaced(t *testing.T) {
 	killed.SetUnlinkOnClose(false)
 	wire.Must(t, killed.Close())
 
-	ln, err := netio.Listen("unix:"+path, false)
+	ln, err := netio.Listen("spillway", "unix:"+path, false)
 	wire.Must(t, err)
 	wire.Must(t, ln.Close())
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -97,7 +97,7 @@ func TestWhatIsNotASocketIsKept(t *testing.T) {
 	} {
 		path := wire.SocketPath(t)
 		wire.Must(t, create(path))
-		if _, err := netio.Listen("unix:"+path, false); err == nil || !strings.Contains(err.Error(), "not a socket") {
+		if _, err := netio.Listen("spillway", "unix:"+path, false); err == nil || !strings.Contains(err.Error(), "not a socket") {
 			t.Errorf("with a %s there, got %v", name, err)
 		}
 		if info, err := os.Lstat(path); err != nil || info.Mode().Type() == fs.ModeSocket {

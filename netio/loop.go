@@ -27,6 +27,7 @@ type loop struct {
 	events  gnet.EventLoop // set by the first OnOpen, so before any wake
 	sockets atomic.Int32
 	iovecs  [256][]byte
+	scratch []byte // for the input of detached sockets
 
 	woken     WakeList[*socket]
 	scheduled atomic.Bool // whether a call to Run is on its way
@@ -74,14 +75,12 @@ func (l *loop) OnTraffic(gc gnet.Conn) gnet.Action {
 	s := gc.Context().(*socket)
 	data, _ := gc.Next(-1) // all of it, so gnet never buffers
 	s.conn.receive(data)
-	if !s.step() {
-		return gnet.Close
-	}
+	s.step()
 	return gnet.None
 }
 
-func (l *loop) OnClose(gc gnet.Conn, _ error) gnet.Action {
-	gc.Context().(*socket).close()
+func (l *loop) OnClose(gc gnet.Conn, cause error) gnet.Action {
+	gc.Context().(*socket).onClose(cause)
 	return gnet.None
 }
 
@@ -104,11 +103,7 @@ func (l *loop) schedule() {
 // Run steps the woken sockets, on the loop.
 func (l *loop) Run(context.Context) error {
 	for range wakeRounds {
-		l.woken.Drain(func(s *socket) {
-			if !s.closed && !s.step() {
-				_ = l.events.Close(s.gnet)
-			}
-		})
+		l.woken.Drain((*socket).step)
 		if l.woken.Empty() {
 			l.scheduled.Store(false)
 			if l.woken.Empty() || l.scheduled.Swap(true) {

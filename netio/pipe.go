@@ -9,9 +9,10 @@ import (
 type pipe struct {
 	woken chan struct{}
 
-	mu     sync.Mutex
-	conn   Conn
-	closed bool
+	mu      sync.Mutex
+	conn    Conn
+	closed  bool
+	resumed sync.Cond // for a writer whose session has paused
 }
 
 // Pipe returns the client's end of a new connection that has no socket. Its
@@ -24,6 +25,7 @@ func (s *Server) Pipe(protocol Protocol) (io.ReadWriteCloser, error) {
 	}
 	p := &pipe{woken: make(chan struct{}, 1)}
 	p.conn = Conn{server: s, remote: "in process", wake: p.wake, nudge: p.nudge}
+	p.resumed.L = &p.mu
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s.remember(&p.conn)
@@ -54,6 +56,9 @@ func (p *pipe) nudge() {
 func (p *pipe) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for !p.closed && !p.conn.wantsInput() {
+		p.resumed.Wait()
+	}
 	if p.closed {
 		return 0, io.ErrClosedPipe
 	}
@@ -79,6 +84,7 @@ func (p *pipe) tryRead(buf []byte) (int, error) {
 	}
 	c := &p.conn
 	c.advance()
+	p.resumed.Broadcast()
 	n := c.out.copyTo(buf)
 	c.sent(n)
 	if n == 0 && c.out.size == 0 && c.phase >= lingering {
@@ -100,5 +106,6 @@ func (p *pipe) Close() error {
 func (p *pipe) close() {
 	p.closed = true
 	p.conn.close()
+	p.resumed.Broadcast()
 	p.wake()
 }

@@ -23,12 +23,17 @@ type socket struct {
 	conn     Conn
 	loop     *loop
 	gnet     gnet.Conn
+	fd       int
 	protocol Protocol
 	slot     tokens // where its descriptor is counted
 	refusal  error
 	closed   bool // the descriptor may belong to something else now
 	shutDown bool
 
+	detached *os.File    // see detach.go
+	drained  atomic.Bool // until there is more input
+
+	broken     bool        // the peer takes no more output
 	blocked    atomic.Bool // until the kernel takes output again
 	watched    *os.File    // a second descriptor, to wait on while blocked
 	retryAfter time.Duration
@@ -36,29 +41,62 @@ type socket struct {
 }
 
 func (s *socket) open(gc gnet.Conn) {
-	s.gnet, s.Value = gc, s
-	limitUnsent(gc.Fd(), len(s.conn.server.descriptors))
+	s.gnet, s.fd, s.Value, s.conn.socket = gc, gc.Fd(), s, s
+	sockets := len(s.conn.server.descriptors)
+	limitUnsent(s.fd, sockets)
 	s.conn.wake = func() { s.loop.wake(s) }
 	s.conn.nudge = s.conn.wake
 	s.conn.server.remember(&s.conn)
-	s.conn.open(s.protocol, s.refusal)
+	if s.conn.open(s.protocol, s.refusal); s.conn.pausable != nil {
+		limitInput(s.fd, sockets)
+	}
 }
 
-// step does what is due, and reports whether the socket should stay open.
-func (s *socket) step() bool {
+// step does what is due.
+func (s *socket) step() {
+	if s.closed {
+		return
+	}
+	if s.detached != nil {
+		s.readDetached()
+	}
+	if s.advance() {
+		s.followSession()
+		return
+	}
+	if s.conn.phase = finished; s.detached != nil {
+		s.close()
+	} else {
+		_ = s.loop.events.Close(s.gnet)
+	}
+}
+
+// advance reports whether the socket should stay open.
+func (s *socket) advance() bool {
 	c := &s.conn
 	c.advance()
 	if c.phase == finished {
 		return false
 	}
 	s.write()
-	// Closing with input unread would reset the connection and could discard
-	// the farewell, so the peer gets to close first.
-	if c.phase == lingering && c.out.size == 0 && !s.shutDown {
+	switch {
+	case c.phase != lingering:
+	case c.inputEnded:
+		return c.out.size > 0 && !s.broken
+	case c.out.size == 0 && !s.shutDown:
+		// Closing with input unread would reset the connection and could discard
+		// the farewell, so the peer gets to close first.
 		s.shutDown = true
-		return unix.Shutdown(s.gnet.Fd(), unix.SHUT_WR) == nil
+		return unix.Shutdown(s.fd, unix.SHUT_WR) == nil
 	}
 	return true
+}
+
+func (s *socket) received() (received, lost bool) {
+	state := []unix.PollFd{{Fd: int32(s.fd)}}
+	_, _ = unix.Poll(state, 0)
+	lost = s.broken || state[0].Revents&unix.POLLERR != 0
+	return !lost && unacknowledged(s.fd) == 0, lost
 }
 
 func (s *socket) write() {
@@ -75,7 +113,7 @@ func (s *socket) write() {
 	// The kernel reports room only once much of its buffer is free, which may
 	// take a slow reader many heartbeats. So each one is followed by a try.
 	parts := c.out.peek(s.loop.iovecs[:0])
-	n, err := unix.Writev(s.gnet.Fd(), parts)
+	n, err := unix.Writev(s.fd, parts)
 	clear(parts)
 	switch {
 	case err == nil:
@@ -85,12 +123,14 @@ func (s *socket) write() {
 		}
 	case errors.Is(err, unix.EINTR):
 		c.Wake()
-	case blocked:
 	case errors.Is(err, unix.EAGAIN):
-		s.watch()
+		if !blocked {
+			s.watch()
+		}
 	default:
 		// The peer takes no more, but what it sent first may hold acks. The
 		// end of its input closes the socket, or else the heartbeats do.
+		s.broken = true
 		s.blocked.Store(true)
 	}
 	s.probedAt = c.stalledFor()
@@ -108,14 +148,7 @@ func (s *socket) watch() {
 		time.AfterFunc(s.retryAfter, unblock)
 		return
 	}
-	raw, _ := s.watched.SyscallConn() // fails only for a nil file
-	go func() {
-		_ = raw.Write(func(fd uintptr) bool {
-			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
-			return n > 0 || err != nil
-		})
-		unblock()
-	}()
+	await(s.watched, unix.POLLOUT, unblock)
 }
 
 // duplicate returns nil if there is no descriptor to spare. Stalled readers
@@ -125,7 +158,7 @@ func (s *socket) duplicate() *os.File {
 	if 2*len(descriptors) >= cap(descriptors) || !descriptors.tryTake() {
 		return nil
 	}
-	fd, err := s.gnet.Dup()
+	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		descriptors.giveBack()
 		return nil
@@ -144,6 +177,9 @@ func (s *socket) unwatch() {
 func (s *socket) close() {
 	s.closed = true
 	s.unwatch()
+	if s.detached != nil {
+		_ = s.detached.Close()
+	}
 	s.loop.sockets.Add(-1)
 	s.slot.giveBack()
 	s.conn.close()

@@ -29,6 +29,9 @@ type serveCmd struct {
 	Data            string        `env:"SPILLWAY_DATA" placeholder:"DIR" help:"Where messages are kept (default: ./spillway-data)."`
 	InMemory        bool          `env:"SPILLWAY_IN_MEMORY" help:"Use no disk. No message outlives the broker."`
 	Listen          []string      `env:"SPILLWAY_LISTEN" default:"127.0.0.1:7420" help:"HOST:PORT, unix:PATH or off. May be repeated."`
+	OpenWire        []string      `name:"openwire" env:"SPILLWAY_OPENWIRE" default:"127.0.0.1:61616" help:"The same, for ActiveMQ's Java clients."`
+	STOMP           []string      `env:"SPILLWAY_STOMP" default:"127.0.0.1:61613" help:"The same, for STOMP clients."`
+	Line            []string      `env:"SPILLWAY_LINE" default:"off" help:"The same, for the line protocol that netcat can speak."`
 	AllowAnonymous  bool          `env:"SPILLWAY_ALLOW_ANONYMOUS" help:"Permit an address that other machines can reach. There is no login."`
 	MemoryLimit     byteSize      `env:"SPILLWAY_MEMORY_LIMIT" default:"256MiB" help:"A backlog beyond this spills to disk."`
 	DiskLimit       byteSize      `env:"SPILLWAY_DISK_LIMIT" placeholder:"SIZE" help:"The most that the data directory may hold (default: what is free)."`
@@ -62,8 +65,10 @@ func (c *serveCmd) validate() error {
 	if c.InMemory && c.Data != "" {
 		return errors.New("--data and --in-memory cannot be used together")
 	}
-	if len(c.Listen) == 0 {
-		return errors.New("--listen needs HOST:PORT, unix:PATH or off")
+	for flag, addresses := range map[string][]string{"listen": c.Listen, "openwire": c.OpenWire, "stomp": c.STOMP, "line": c.Line} {
+		if len(addresses) == 0 {
+			return fmt.Errorf("--%s needs HOST:PORT, unix:PATH or off", flag)
+		}
 	}
 	// Config would take a zero for its default.
 	if c.MemoryLimit == 0 || c.MaxMessageSize == 0 || c.SubscriberLimit == 0 || c.HoldTimeout == 0 || c.Heartbeat == 0 {
@@ -75,7 +80,10 @@ func (c *serveCmd) validate() error {
 func (c *serveCmd) config() spillway.Config {
 	cfg := spillway.Config{
 		InMemory:        c.InMemory,
-		Listen:          slices.DeleteFunc(slices.Clone(c.Listen), func(address string) bool { return address == "off" }),
+		Listen:          unlessOff(c.Listen),
+		OpenWire:        unlessOff(c.OpenWire),
+		STOMP:           unlessOff(c.STOMP),
+		Line:            unlessOff(c.Line),
 		AllowAnonymous:  c.AllowAnonymous,
 		Heartbeat:       c.Heartbeat,
 		MemoryLimit:     int64(c.MemoryLimit),
@@ -89,6 +97,10 @@ func (c *serveCmd) config() spillway.Config {
 		cfg.DataDir = cmp.Or(c.Data, defaultDataDir)
 	}
 	return cfg
+}
+
+func unlessOff(addresses []string) []string {
+	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == "off" })
 }
 
 func (c *serveCmd) Run(ctx context.Context, std *streams) error {
@@ -169,7 +181,7 @@ func memorySlack(ctx context.Context, broker *spillway.Broker) int64 {
 func withRemedy(err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return fmt.Errorf("%w; stop the program that has it, or choose another with --listen", err)
+		return fmt.Errorf("%w; stop the program that has it, or give that listener (--listen, --openwire, --stomp or --line) another address or off", err)
 	case errors.Is(err, spillway.ErrLocked):
 		return fmt.Errorf("%w; stop that broker, or choose another directory with --data", err)
 	case errors.Is(err, spillway.ErrExposed):

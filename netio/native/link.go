@@ -142,7 +142,7 @@ func (l *link) answerPulls() {
 		p.reply.Next = l.consumer.NextTag()
 		l.session.reply(p.reply)
 	}
-	l.session.replies.waiting -= len(l.pulls)
+	l.session.pulls -= len(l.pulls)
 	l.pulls = nil
 }
 

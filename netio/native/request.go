@@ -23,7 +23,7 @@ func (s *session) request(f codec.Frame) error {
 	if err := codec.ParseControl(f, &req); err != nil {
 		return err
 	}
-	if s.replies.waiting >= maxWaitingReplies {
+	if s.conn.Waits().Len()+s.pulls >= maxWaitingReplies {
 		return codec.Errorf(codec.CodeLimit, "more than %d requests are waiting for the disk", maxWaitingReplies)
 	}
 	reply := &codec.Reply{ID: req.ID}
@@ -148,6 +148,6 @@ func (s *session) steerConsumer(req *codec.Request, reply *codec.Reply) (timing,
 		return atOnce, nil
 	}
 	l.pulls = append(l.pulls, pull{reply, req.Revoke})
-	s.replies.waiting++
+	s.pulls++
 	return byItself, nil
 }

@@ -57,7 +57,7 @@ type session struct {
 	paused       []*link // consumers that wait for the output to drain
 	credit       int     // of all producers together
 	transactions map[uint64]*transaction
-	replies      replies
+	pulls        int // that wait
 	backup       *backup
 }
 
@@ -165,8 +165,7 @@ func (s *session) Flush() error {
 		s.resume()
 	}
 	s.woken.Drain((*link).flush)
-	s.sendFinished()
-	s.sendSynced()
+	s.conn.Waits().Run()
 	s.answerBackup()
 	return nil
 }
@@ -219,10 +218,7 @@ func (s *session) Farewell(reason *codec.Error) {
 			l.flush()
 		}
 	}
-	s.sendFinished()
-	if s.conn.Synced() {
-		s.answer(len(s.replies.unsynced), nil)
-	}
+	s.conn.Waits().RunLast()
 	s.write(&codec.Failure{Error: *reason})
 }
 

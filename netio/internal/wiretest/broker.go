@@ -85,7 +85,7 @@ func Start(t testing.TB, o Options) *Broker {
 		if o.Transport == Unix {
 			address = "unix:" + SocketPath(t)
 		}
-		b.listener, err = netio.Listen(address, false)
+		b.listener, err = netio.Listen("spillway", address, false)
 		Must(t, err)
 		Must(t, b.Server.Serve(b.listener, b.protocol))
 	}

@@ -17,3 +17,23 @@ func limitUnsent(fd, sockets int) {
 	share := max(sharedUnsent/max(sockets, 1), minUnsent)
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, share) // a unix socket has no need
 }
+
+// A sender that is held back leaves its last read with the broker, and more
+// with the kernel. Many senders share sharedInput for that.
+const (
+	sharedInput = 8 << 20
+	minInput    = 16 << 10
+	fewSockets  = 64 // the kernel sizes their buffers itself
+)
+
+func limitInput(fd, sockets int) {
+	if sockets > fewSockets {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, max(sharedInput/sockets, minInput))
+	}
+}
+
+// unacknowledged returns how many written bytes have yet to reach the peer's host.
+func unacknowledged(fd int) int {
+	n, _ := unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+	return n
+}
