@@ -19,6 +19,8 @@ type (
 	DestinationInfo = codec.DestinationInfo
 	// SubscriptionInfo describes a durable or shared subscription.
 	SubscriptionInfo = codec.SubscriptionInfo
+	// Char is a JMS char, as the value of a property or in a map or stream body.
+	Char = codec.Char
 	// Stats describes a broker.
 	Stats = codec.Stats
 )

@@ -47,7 +47,7 @@ func Map(values map[string]any) (*Message, error) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		var err error
 		if b, err = appendString(b, name, MaxBodySize); err == nil {
-			b, err = appendValue(b, values[name], MaxBodySize)
+			b, err = appendValue(b, values[name], MaxBodySize, 0)
 		}
 		if err != nil {
 			return nil, badBody(MapBody, fmt.Errorf("%.80q: %w", name, err))
@@ -62,7 +62,7 @@ func Stream(values ...any) (*Message, error) {
 	b := msgp.AppendArrayHeader(nil, uint32(len(values)))
 	for i, value := range values {
 		var err error
-		if b, err = appendValue(b, value, MaxBodySize); err != nil {
+		if b, err = appendValue(b, value, MaxBodySize, 0); err != nil {
 			return nil, badBody(StreamBody, fmt.Errorf("value %d: %w", i, err))
 		}
 	}
@@ -113,7 +113,7 @@ func (m *Message) Stream() ([]any, error) {
 
 // readValue checks text, since no broker has looked inside a body.
 func readValue(b []byte) (any, []byte, error) {
-	if _, err := skipProperty(b, true); err != nil {
+	if _, err := skipValue(b, true, 0); err != nil {
 		return nil, nil, err
 	}
 	return readProperty(b, true)

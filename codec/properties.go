@@ -15,8 +15,8 @@ import (
 // A copy of a Properties is independent of the original. The zero value is empty.
 //
 // A value is a bool, int8, int16, int32, int64, float32, float64, string,
-// []byte or nil, and keeps its type; an int becomes an int64. Any other makes
-// the send fail.
+// []byte, [Char] or nil, or a map[string]any or []any of values, and keeps its
+// type; an int becomes an int64. Any other makes the send fail.
 type Properties struct {
 	encoded []byte // a msgpack map that never changes
 	err     *error
@@ -46,7 +46,7 @@ func (p Properties) Encoded() []byte { return p.encoded }
 func (p *Properties) appendEntry(b []byte, name string, value any) []byte {
 	b, err := appendString(b, name, MaxHeaderSize)
 	if err == nil {
-		b, err = appendValue(b, value, MaxHeaderSize)
+		b, err = appendValue(b, value, MaxHeaderSize, 0)
 	}
 	if err != nil {
 		p.err = new(fmt.Errorf("%.80q: %w", name, err))
@@ -101,7 +101,7 @@ func (p Properties) entries() iter.Seq[property] {
 		n, b, _ := msgp.ReadMapHeaderBytes(p.encoded)
 		for range n {
 			name, value, _ := readString(b, false)
-			rest, err := skipProperty(value, false)
+			rest, err := skipValue(value, false, 0)
 			if err != nil || !yield(property{name, value, b[:len(b)-len(rest)]}) {
 				return
 			}
@@ -110,8 +110,9 @@ func (p Properties) entries() iter.Seq[property] {
 	}
 }
 
-// find returns bytes that start with name's value. Of a repeated name, the last counts.
-func (p Properties) find(name string) (value []byte) {
+// Raw returns msgpack that starts with name's value, or nothing. Of a repeated
+// name, the last counts. The caller must not change it.
+func (p Properties) Raw(name string) (value []byte) {
 	for e := range p.entries() {
 		if string(e.name) == name {
 			value = e.value
@@ -142,7 +143,7 @@ func (p Properties) Map() map[string]any { return maps.Collect(p.All()) }
 
 // Get returns a value, and whether there is one.
 func (p Properties) Get(name string) (any, bool) {
-	value, _, err := readProperty(p.find(name), true)
+	value, _, err := readProperty(p.Raw(name), true)
 	return value, err == nil
 }
 
@@ -159,7 +160,7 @@ func (p Properties) Int(name string) (int64, bool) { return typed(p, name, msgp.
 func (p Properties) Float(name string) (float64, bool) { return typed(p, name, msgp.ReadFloat64Bytes) }
 
 func typed[T any](p Properties, name string, read func([]byte) (T, []byte, error)) (T, bool) {
-	value, _, err := read(p.find(name))
+	value, _, err := read(p.Raw(name))
 	return value, err == nil
 }
 

@@ -23,7 +23,7 @@ func tooManyProperties(n int) error {
 }
 
 // appendValue appends the value of a property, or one of a map or stream body.
-func appendValue(b []byte, value any, limit int) ([]byte, error) {
+func appendValue(b []byte, value any, limit, depth int) ([]byte, error) {
 	switch v := value.(type) {
 	case nil:
 		return msgp.AppendNil(b), nil
@@ -50,8 +50,17 @@ func appendValue(b []byte, value any, limit int) ([]byte, error) {
 			return nil, overLimit(limit)
 		}
 		return msgp.AppendBytes(b, v), nil
+	case Char:
+		if !v.valid() {
+			return nil, errNotChar
+		}
+		return v.Append(b), nil
+	case map[string]any:
+		return appendNestedMap(b, v, limit, depth)
+	case []any:
+		return appendNestedList(b, v, limit, depth)
 	}
-	return nil, fmt.Errorf("it is a %v; use a bool, a signed integer, a float, a string or []byte", reflect.TypeOf(value))
+	return nil, fmt.Errorf("it is a %v; use a bool, a signed integer, a float, a string, []byte, a Char, map[string]any or []any", reflect.TypeOf(value))
 }
 
 // cutProperties returns the map that starts b, and what follows it.
@@ -70,7 +79,7 @@ func cutProperties(all []byte, check bool) (encoded, rest []byte, err error) {
 		if name, b, err = readString(b, check); err != nil {
 			return nil, nil, err
 		}
-		if b, err = skipProperty(b, check); err != nil {
+		if b, err = skipValue(b, check, 0); err != nil {
 			return nil, nil, fmt.Errorf("%.80q: %w", name, err)
 		}
 	}
@@ -81,12 +90,15 @@ func cutProperties(all []byte, check bool) (encoded, rest []byte, err error) {
 // fixedSizes has the size of a value that is valid whatever its bytes, by its first.
 var fixedSizes = [256]uint8{0xc0: 1, 0xc2: 1, 0xc3: 1, 0xca: 5, 0xcb: 9, formatInt8: 2, formatInt16: 3, formatInt32: 5, formatInt64: 9}
 
-func skipProperty(b []byte, check bool) (rest []byte, err error) {
-	switch {
-	case len(b) > 0 && fixedSizes[b[0]] > 0 && int(fixedSizes[b[0]]) <= len(b):
+func skipValue(b []byte, check bool, depth int) (rest []byte, err error) {
+	if len(b) > 0 && fixedSizes[b[0]] > 0 && int(fixedSizes[b[0]]) <= len(b) {
 		return b[fixedSizes[b[0]]:], nil
-	case msgp.NextType(b) == msgp.StrType:
+	}
+	switch msgp.NextType(b) {
+	case msgp.StrType:
 		_, rest, err = readString(b, check)
+	case msgp.MapType, msgp.ArrayType:
+		rest, err = skipNested(b, check, depth)
 	default:
 		_, rest, err = readProperty(b, false)
 	}
@@ -117,7 +129,12 @@ func readProperty(b []byte, keep bool) (value any, rest []byte, err error) {
 			return boxed(msgp.ReadInt32Bytes, b, keep)
 		}
 		return boxed(msgp.ReadInt64Bytes, b, keep)
+	case msgp.MapType, msgp.ArrayType:
+		return readNested(b)
 	case msgp.StrType:
+		if char, rest, ok := CutChar(b); ok {
+			return char, rest, nil
+		}
 		text, rest, err := readString(b, false)
 		if keep {
 			value = string(text)

@@ -48,6 +48,22 @@ func (v *View) Append(b []byte) []byte {
 // Size returns a bound, and a close one, on what [View.Append] appends.
 func (v *View) Size() int { return len(v.Body) + v.headerBytes() + (1+v.lastField())*msgp.Int64Size }
 
+// CheckLimits reports why [Summary.Scan] would refuse the headers of v, given
+// that they are well formed and UTF-8. It leaves room for a reply-to.
+func (v *View) CheckLimits() error {
+	const longestReplyTo = len("temp-queue://") + MaxNameSize
+	if v.headerBytes()-len(v.ReplyTo)+longestReplyTo+fieldCount*msgp.Int64Size > MaxHeaderSize {
+		return headersTooLarge()
+	}
+	if err := EncodedProperties(v.Properties).check(); err != nil {
+		return err
+	}
+	if err := checkIDText(v.Origin.ID); err != nil {
+		return invalidMessage(fieldNames[fieldOriginID], err)
+	}
+	return nil
+}
+
 func (v *View) headerBytes() int {
 	return len(v.Properties) + len(v.CorrelationID) + len(v.ReplyTo) + len(v.Type) + len(v.Group) + len(v.DedupKey) +
 		len(v.Origin.ID) + len(v.Origin.Extra)

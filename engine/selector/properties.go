@@ -100,10 +100,22 @@ func (t *nameTable) locate(b []byte, slots []uint32) bool {
 			}
 		}
 		if at = end + int(fixedSizes[b[end]]); at == end {
-			_, at = variableSpan(b, end)
+			at = variableEnd(b, end)
 		}
 	}
 	return at <= len(b)
+}
+
+// variableEnd returns the end of the str, bin, map or list at b[at], or one past
+// the end of b if there is none.
+func variableEnd(b []byte, at int) int {
+	if kind := msgp.NextType(b[at:]); kind == msgp.MapType || kind == msgp.ArrayType {
+		if rest, err := msgp.Skip(b[at:]); err == nil {
+			return len(b) - len(rest)
+		}
+	}
+	_, end := variableSpan(b, at)
+	return end
 }
 
 // variableSpan returns the bounds of the contents of the str or bin at b[at],

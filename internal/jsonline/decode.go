@@ -135,16 +135,21 @@ func (d *Decoder) structuredBody() (*codec.Message, error) {
 		}
 		return codec.Map(d.values)
 	}
-	var values []any
+	values, err := d.list()
+	if err != nil {
+		return nil, err
+	}
+	return codec.Stream(values...)
+}
+
+func (d *Decoder) list() ([]any, error) {
+	values := []any{}
 	err := d.entries(']', func() error {
 		value, err := d.value()
 		values = append(values, value)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return codec.Stream(values...)
+	return values, err
 }
 
 // readValues sets d.values to an object's, on top of start.
@@ -155,9 +160,13 @@ func (d *Decoder) readValues(start codec.Properties) error {
 	}
 	clear(d.values)
 	maps.Insert(d.values, start.All())
+	return d.members(d.values)
+}
+
+func (d *Decoder) members(values map[string]any) error {
 	return d.object(func(key []byte) (err error) {
 		name := string(key)
-		d.values[name], err = d.value()
+		values[name], err = d.value()
 		return err
 	})
 }
@@ -244,7 +253,7 @@ func parseKind(text string) (codec.BodyKind, error) {
 			return kind, nil
 		}
 	}
-	return 0, fmt.Errorf("%.80q is not text, bytes, map, stream, object or none", text)
+	return 0, fmt.Errorf("%.80q is not text, bytes, map, stream, object, java-object or none", text)
 }
 
 func parseTime(text string) (time.Time, error) {

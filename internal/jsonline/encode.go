@@ -14,7 +14,7 @@ import (
 
 // MaxSize returns the longest line that a message with such a body can need.
 func MaxSize(maxBodySize int) int {
-	const mostPerByte = len(`{"int8":-128},`) / 2 // more than the six of \u0000
+	const mostPerByte = len(`{"list":[]},`) // more than the six of \u0000
 	return mostPerByte * (maxBodySize + codec.MaxHeaderSize)
 }
 
@@ -62,11 +62,7 @@ func appendBody(b []byte, m *codec.Message) []byte {
 		}
 	case codec.StreamBody:
 		if values, err := m.Stream(); err == nil {
-			b = append(appendKey(b, "body"), '[')
-			for i, value := range values {
-				b = appendValue(appendComma(b, i), value)
-			}
-			return append(b, ']')
+			return appendArray(appendKey(b, "body"), values)
 		}
 	}
 	if m.Kind == codec.NoBody && len(m.Body) == 0 {
@@ -83,6 +79,14 @@ func appendObject(b []byte, values map[string]any) []byte {
 		b = appendValue(append(appendString(appendComma(b, i), name), ':'), values[name])
 	}
 	return append(b, '}')
+}
+
+func appendArray(b []byte, values []any) []byte {
+	b = append(b, '[')
+	for i, value := range values {
+		b = appendValue(appendComma(b, i), value)
+	}
+	return append(b, ']')
 }
 
 func appendComma(b []byte, index int) []byte {

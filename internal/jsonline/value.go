@@ -8,8 +8,12 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/spillway-mq/spillway/codec"
 )
 
 // maxExactInt is the largest integer that JavaScript and jq pass on unchanged.
@@ -25,6 +29,12 @@ func appendValue(b []byte, value any) []byte {
 		return appendString(b, v)
 	case []byte:
 		b = appendBase64(append(b, `{"bytes":`...), v)
+	case codec.Char:
+		b = appendString(append(b, `{"char":`...), v.String())
+	case map[string]any:
+		b = appendObject(append(b, `{"map":`...), v)
+	case []any:
+		b = appendArray(append(b, `{"list":`...), v)
 	case int8:
 		b = strconv.AppendInt(append(b, `{"int8":`...), int64(v), 10)
 	case int16:
@@ -72,6 +82,8 @@ func ParseValue(typeName, text string) (value any, err error) {
 		return text, nil
 	case "bytes":
 		value, err = base64.StdEncoding.DecodeString(text)
+	case "char":
+		value, err = parseChar(text)
 	case "bool":
 		value, err = strconv.ParseBool(text)
 	case "int8":
@@ -89,12 +101,20 @@ func ParseValue(typeName, text string) (value any, err error) {
 	case "float64":
 		value, err = strconv.ParseFloat(text, 64)
 	default:
-		return nil, fmt.Errorf("%.80q is not a type; the types are string, bool, int8, int16, int32, int64, float32, float64 and bytes", typeName)
+		return nil, fmt.Errorf("%.80q is not a type; the types are string, char, bool, int8, int16, int32, int64, float32, float64 and bytes", typeName)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%.80q is not a valid %s value", text, typeName)
 	}
 	return value, nil
+}
+
+func parseChar(text string) (codec.Char, error) {
+	units := utf16.Encode([]rune(text))
+	if len(units) != 1 || !utf8.ValidString(text) {
+		return 0, strconv.ErrSyntax
+	}
+	return codec.Char(units[0]), nil
 }
 
 func parseInt[T int8 | int16 | int32 | int64](text string, bits int) (T, error) {
@@ -129,9 +149,21 @@ func (d *Decoder) value() (any, error) {
 }
 
 func (d *Decoder) typedValue() (value any, err error) {
-	err = d.object(func(typeName []byte) error {
+	// The message and its body or properties are two levels, and each map or list two more.
+	if d.tokens.StackDepth() > 2+2*codec.MaxValueDepth {
+		return nil, codec.ErrValueDepth
+	}
+	err = d.object(func(typeName []byte) (err error) {
 		name := string(typeName)
-		if kind := d.tokens.PeekKind(); value != nil || kind == '{' || kind == '[' || kind == 'n' {
+		switch kind := d.tokens.PeekKind(); {
+		case value == nil && name == "map" && kind == '{':
+			named := map[string]any{}
+			value = named
+			return d.members(named)
+		case value == nil && name == "list" && kind == '[':
+			value, err = d.list()
+			return err
+		case value != nil || kind == '{' || kind == '[' || kind == 'n':
 			return errNested
 		}
 		token, err := d.tokens.ReadToken()
