@@ -27,8 +27,8 @@ func FrameSize(b []byte, limit int) (int, error) {
 	}
 }
 
-// Decoder decodes frames. Its zero value is ready, and it keeps nothing from one
-// frame to the next, so connections may share it.
+// Decoder decodes frames. Its zero value is ready, and no frame depends on
+// the one before, so connections may share it.
 type Decoder struct {
 	command Command
 	reader  reader
@@ -60,6 +60,9 @@ func (d *Decoder) Decode(frame []byte, version int) (*Command, error) {
 	}
 	return c, nil
 }
+
+// Release lets go of the frames that d aliases. Call it after a large one.
+func (d *Decoder) Release() { *d = Decoder{} }
 
 var errTrailingBytes = errors.New("bytes follow its last field")
 

@@ -31,7 +31,7 @@ type WireFormatInfo struct {
 	ProviderName, ProviderVersion string
 }
 
-const initialDelayKey = "MaxInactivityDurationInitalDelay" //nolint:misspell // as ActiveMQ spells it
+const initialDelayKey = "MaxInactivityDurationInitalDelay" // as ActiveMQ spells it
 
 // AppendWireFormatInfo appends a handshake that forces the one encoding of this package.
 func AppendWireFormatInfo(b []byte, info *WireFormatInfo) []byte {

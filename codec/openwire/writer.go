@@ -109,7 +109,7 @@ func (w *writer) destination(d Destination) {
 		return
 	}
 	w.byte(byte(TypeQueue) + byte(d.Kind))
-	start := len(w.b) + 3 // after the flag and the length
+	start := len(w.b) + 3  // after the flag and the length
 	standIns := w.standIns // a name is no part of the stored text
 	w.standIns = nil
 	w.string(d.Name)

@@ -327,3 +327,11 @@ func BenchmarkMatches(b *testing.B) {
 	run("LIKE", "customer LIKE 'cus%-0_0%9'", three)
 	run("OR 1000", series("total = 1%d", " OR ", 999)+" OR total = 250", three)
 }
+
+func TestNestedValuesHideNoOtherProperty(t *testing.T) {
+	properties := codec.PropertiesOf(map[string]any{"a": []any{1, map[string]any{"z": 1}}, "c": codec.Char('x'), "z": 2})
+	s, err := Compile("a IS NOT NULL AND c = 'x' AND z = 2")
+	if err != nil || !s.Matches(&Message{Properties: properties.Encoded()}) {
+		t.Errorf("it does not match: %v", err)
+	}
+}

@@ -3,6 +3,7 @@ package jsonline
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math"
 	"reflect"
 	"strings"
@@ -16,6 +17,7 @@ var values = map[string]any{
 	"nil": nil, "bool": true, "string": "é\n\"\x00", "bytes": []byte{0xff}, "int8": int8(-128), "int16": int16(2), "int32": int32(3),
 	"int64": int64(4), "huge": int64(math.MinInt64), "float32": float32(0.1), "float64": 0.1, "whole": 2.0, "tiny": 1e-300,
 	"large": 1e300, "infinite": math.Inf(-1), "": "",
+	"char": codec.Char('你'), "map": map[string]any{"list": []any{int8(1), []any{}, map[string]any{}}},
 }
 
 func samples() []*codec.Message {
@@ -50,6 +52,15 @@ func TestRoundTrip(t *testing.T) {
 			if err := dec.Decode(line, &got); err != nil || !reflect.DeepEqual(&got, want) {
 				t.Errorf("%s\n got %+v: %v\nwant %+v", line, got, err, want)
 			}
+		}
+	}
+}
+
+func TestNestingIsBounded(t *testing.T) {
+	for depth, want := range map[int]error{codec.MaxValueDepth: nil, 4000: codec.ErrValueDepth} {
+		line := `{"body":[` + strings.Repeat(`{"list":[`, depth) + `{"int8":1}` + strings.Repeat(`]}`, depth) + `]}`
+		if err := new(Decoder).Decode([]byte(line), new(codec.Message)); !errors.Is(err, want) {
+			t.Errorf("%d deep: %.200v", depth, err)
 		}
 	}
 }
