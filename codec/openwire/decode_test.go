@@ -119,10 +119,10 @@ func TestCutAndPaddedFramesAreRefused(t *testing.T) {
 				if size, err := openwire.FrameSize(frame[:n], maxBody); err != nil || n < openwire.PrefixSize && size != 0 || n >= openwire.PrefixSize && size != len(frame) {
 					t.Fatalf("from %d of %d bytes, the size is %d, %v", n, len(frame), size, err)
 				}
-				_, err := d.Decode(framed(frame[PrefixSize:max(n, openwire.PrefixSize)]), r.peer.Version)
+				_, err := d.Decode(framed(frame[openwire.PrefixSize:max(n, openwire.PrefixSize)]), r.peer.Version)
 				wantError(t, err, codec.CodeProtocol, "bad OpenWire frame")
 			}
-			_, err := d.Decode(framed(append(frame[PrefixSize:], 0)), r.peer.Version)
+			_, err := d.Decode(framed(append(frame[openwire.PrefixSize:], 0)), r.peer.Version)
 			wantError(t, err, codec.CodeProtocol, "bytes follow")
 		}
 	}

@@ -12,7 +12,7 @@ import (
 func FuzzDecode(f *testing.F) {
 	for _, r := range recordings(f) {
 		for _, frame := range r.frames {
-			f.Add(frame[PrefixSize:], uint8(r.peer.Version-openwire.MinVersion))
+			f.Add(frame[openwire.PrefixSize:], uint8(r.peer.Version-openwire.MinVersion))
 		}
 	}
 	f.Fuzz(func(t *testing.T, payload []byte, version uint8) {
