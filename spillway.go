@@ -28,6 +28,7 @@ import (
 	"github.com/spillway-mq/spillway/netio"
 	"github.com/spillway-mq/spillway/netio/line"
 	"github.com/spillway-mq/spillway/netio/native"
+	"github.com/spillway-mq/spillway/netio/openwire"
 )
 
 // Errors of [Start], to test for with errors.Is.
@@ -155,7 +156,7 @@ func (b *Broker) start(cfg Config) error {
 		protocol  netio.Protocol
 	}{
 		{"spillway", cfg.Listen, b.protocol},
-		// {"tcp", cfg.OpenWire, openwire.Protocol(Version())},
+		{"tcp", cfg.OpenWire, openwire.Protocol(Version())},
 		// {"stomp", cfg.STOMP, stomp.Protocol(Version())},
 		{"line", cfg.Line, line.Protocol()},
 	} {

@@ -1,6 +1,11 @@
 package codec
 
-import "github.com/tinylib/msgp/msgp"
+import (
+	"iter"
+	"math/bits"
+
+	"github.com/tinylib/msgp/msgp"
+)
 
 // View is an encoded message's fields, which alias it.
 type View struct {
@@ -37,6 +42,12 @@ func (v *View) Time(e *Envelope) int64 {
 		return v.Origin.Timestamp
 	}
 	return e.Timestamp
+}
+
+// ReplyDestination returns ReplyTo, if v has one. Its name aliases v.
+func (v *View) ReplyDestination() Destination {
+	d, _ := splitDestination(msgp.UnsafeString(v.ReplyTo)) // Scan has passed it
+	return d
 }
 
 // Append appends v as a message. It checks nothing: see [Summary.Scan].
@@ -130,4 +141,20 @@ func appendTime(b []byte, micros int64, present bool) []byte {
 		return msgp.AppendNil(b)
 	}
 	return msgp.AppendInt64(b, micros)
+}
+
+// Each reads d's messages into v in turn, and yields their ids.
+func (d *Delivery) Each(v *View) iter.Seq[ID] {
+	return func(yield func(ID) bool) {
+		for i, rest, mask := 0, d.Messages, d.Mask; i < d.Count; i++ {
+			id, index := d.First, i
+			if mask != 0 {
+				index, mask = bits.TrailingZeros64(mask), mask&(mask-1)
+			}
+			id.Seq += uint64(index)
+			if rest = v.Read(rest); !yield(id) {
+				return
+			}
+		}
+	}
 }

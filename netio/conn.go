@@ -114,6 +114,11 @@ func (c *Conn) Engine() *engine.Engine { return c.server.engine }
 // after the connection has closed.
 func (c *Conn) Wake() { c.wake() }
 
+// Warn logs something that the peer has caused, at a bounded rate.
+func (c *Conn) Warn(msg string, args ...any) {
+	c.server.warn(msg, append([]any{"remote", c.remote}, args...)...)
+}
+
 // Write queues a copy of p.
 func (c *Conn) Write(p []byte) { c.out.write(p) }
 
@@ -236,7 +241,7 @@ func (c *Conn) end(err error) {
 	}
 	c.reason = codec.AsError(err)
 	if c.reason != errShutdown && c.reason != ErrDone {
-		c.server.warn("dropped a connection", "remote", c.remote, "reason", c.reason.Reason)
+		c.Warn("dropped a connection", "reason", c.reason.Reason)
 	}
 	c.enter(settling)
 	c.server.engine.Sync(func(err error) {

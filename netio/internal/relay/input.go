@@ -78,7 +78,7 @@ func (c *Conn) resume() error {
 
 // handle returns how much of data it has used.
 func (c *Conn) handle(data []byte) (used int, err error) {
-	defer c.outbox.publish()
+	defer c.outbox.Publish()
 	in := &c.input
 	for in.need = 0; used < len(data); {
 		if in.waiting = c.Client != nil && !c.Client.Ready(); in.waiting {

@@ -32,6 +32,9 @@ type Message struct {
 	Seq      uint64
 	// Window is how many bytes the client limits itself to, if it does.
 	Window int
+	// Patient says that the client awaits no answer. Its message is not refused
+	// for lack of memory or disk, but waits for as long as that lasts.
+	Patient bool
 }
 
 // Outbox publishes a connection's messages in the order they came. Each has a
@@ -42,6 +45,7 @@ type Outbox[T any] struct {
 	senders     map[senderKey]*sender[T]
 	last        *sender[T] // the last one used, whose batch is the open one
 	woken       netio.WakeList[*sender[T]]
+	asker       *sender[T] // the one whose credit the last Send waits for
 	targets     []*sender[T]
 	unconfirmed int
 	sweptAt     time.Time
@@ -65,6 +69,7 @@ func (o *Outbox[T]) Idle() bool { return o.unconfirmed == 0 }
 // Send takes a copy of m, or returns [ErrWait], or refuses it. A refusal fails
 // m's transaction.
 func (o *Outbox[T]) Send(m *Message, ticket T) error {
+	o.asker = nil
 	err := o.send(m, ticket)
 	if err != nil && err != ErrWait && m.Transaction != nil { //nolint:errorlint // it is never wrapped
 		m.Transaction.Fail(err)
@@ -123,7 +128,7 @@ func (o *Outbox[T]) continues(s *sender[T], m *Message, size int) bool {
 
 func (o *Outbox[T]) add(s *sender[T], m *Message, size int) error {
 	if !o.continues(s, m, size) {
-		if o.publish(); s.numbered {
+		if o.Publish(); s.numbered {
 			s.next = m.Seq
 		}
 		o.last, o.batch = s, codec.GetBuffer(size)
@@ -145,8 +150,9 @@ func (o *Outbox[T]) add(s *sender[T], m *Message, size int) error {
 	return nil
 }
 
-// publish ends the open batch.
-func (o *Outbox[T]) publish() {
+// Publish ends the open batch, as the end of each read does. Call it before a
+// frame that must take effect after the messages so far.
+func (o *Outbox[T]) Publish() {
 	buf, s := o.batch, o.last
 	if buf == nil {
 		return
@@ -165,13 +171,13 @@ func (o *Outbox[T]) publish() {
 // Commit commits tx after the messages that were sent in it. done runs with the
 // connection's waits.
 func (o *Outbox[T]) Commit(tx *engine.Transaction, done func(error)) {
-	o.publish()
+	o.Publish()
 	tx.Commit(engine.Mark{}, o.conn.Waits().Later(done))
 }
 
 // Rollback rolls tx back, with the messages that were sent in it.
 func (o *Outbox[T]) Rollback(tx *engine.Transaction) {
-	o.publish()
+	o.Publish()
 	tx.Rollback()
 }
 
@@ -186,8 +192,17 @@ func (o *Outbox[T]) Forget(producer string) {
 	}
 }
 
+// Release lets go of the destinations that no message is on its way to.
+func (o *Outbox[T]) Release() { o.sweep(true) }
+
+// blocked reports that the last Send would only have to wait again.
+func (o *Outbox[T]) blocked() bool {
+	s := o.asker
+	return s != nil && s.producer != nil && s.refusal == nil && s.producer.Credit() < s.asked
+}
+
 func (o *Outbox[T]) flush() {
-	o.publish()
+	o.Publish()
 	o.woken.Drain((*sender[T]).poll)
 	if len(o.senders) == 0 {
 		return
@@ -200,7 +215,7 @@ func (o *Outbox[T]) flush() {
 
 func (o *Outbox[T]) sweep(all bool) {
 	for _, s := range o.senders {
-		if len(s.pending) == 0 && (all || !s.used) && (!s.asking || !o.conn.input.waiting) {
+		if len(s.pending) == 0 && (all || !s.used) && s != o.asker {
 			o.drop(s)
 		}
 		s.used = false
@@ -210,7 +225,7 @@ func (o *Outbox[T]) sweep(all bool) {
 
 func (o *Outbox[T]) drop(s *sender[T]) {
 	if o.last == s {
-		o.publish()
+		o.Publish()
 		o.last = nil
 	}
 	s.close()

@@ -54,7 +54,8 @@ type Conn struct {
 // outbox is an [Outbox] of any type.
 type outbox interface {
 	Idle() bool
-	publish()
+	Publish()
+	blocked() bool
 	flush()
 	close()
 }
@@ -155,7 +156,7 @@ func (s session) Flush() error {
 		return codec.Errorf(codec.CodeInUse, "the client has connected again")
 	}
 	s.outbox.flush()
-	if s.input.waiting {
+	if s.input.waiting && !s.outbox.blocked() {
 		if err := s.resume(); err != nil {
 			return err
 		}
@@ -205,7 +206,8 @@ func (s session) Close() {
 
 type noOutbox struct{}
 
-func (noOutbox) Idle() bool { return true }
-func (noOutbox) publish()   {}
-func (noOutbox) flush()     {}
-func (noOutbox) close()     {}
+func (noOutbox) Idle() bool    { return true }
+func (noOutbox) Publish()      {}
+func (noOutbox) blocked() bool { return false }
+func (noOutbox) flush()        {}
+func (noOutbox) close()        {}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
+	"time"
 
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine"
@@ -30,7 +31,7 @@ type sender[T any] struct {
 	next     uint64
 	pending  []pending[T]
 
-	asking  bool  // for credit
+	asked   int   // for this much credit, if not 0
 	refusal error // the answer
 	used    bool  // since the last sweep
 	final   bool  // nothing of it will be sent again
@@ -49,7 +50,7 @@ type copies struct {
 }
 
 func (s *sender[T]) open(numbered bool) (err error) {
-	if s.numbered, s.next, s.tx, s.asking = numbered, 0, nil, false; numbered {
+	if s.numbered, s.next, s.tx, s.asked = numbered, 0, nil, 0; numbered {
 		sum := sha256.Sum256([]byte(s.key.producer + "\x00" + s.key.to.String()))
 		copy(s.stream[:], sum[:])
 	} else {
@@ -76,8 +77,11 @@ func (s *sender[T]) close() {
 	s.producer = nil
 }
 
-// maxSeq is far below where the engine's numbers end.
-const maxSeq = 1 << 60
+const (
+	maxSeq = 1 << 60 // far below where the engine's numbers end
+	// patientInterval is how often a patient sender asks again after a refusal.
+	patientInterval = 100 * time.Millisecond
+)
 
 // prepare returns nil once s has credit for m.
 func (s *sender[T]) prepare(m *Message, size int) error {
@@ -85,7 +89,7 @@ func (s *sender[T]) prepare(m *Message, size int) error {
 	if s.outbox.continues(s, m, size) && len(m.To) == 1 {
 		return nil
 	}
-	s.outbox.publish()
+	s.outbox.Publish()
 	if s.producer != nil && s.numbered && (m.Seq < s.next || m.Seq > maxSeq) {
 		// Its numbers do not rise, so they cannot tell a repeat from a new message.
 		if s.poll(); len(s.pending) > 0 {
@@ -104,29 +108,34 @@ func (s *sender[T]) prepare(m *Message, size int) error {
 		}
 		s.tx = m.Transaction
 		s.producer.SetOwnWindow(int64(m.Window))
-		if err := s.await(size + codec.BatchOverhead); err != nil || s.producer != nil {
+		if err := s.await(size+codec.BatchOverhead, m.Patient); err != nil || s.producer != nil {
 			return err
 		}
 	}
 }
 
 // await asks for credit. It also returns nil if a rejection has closed the producer.
-func (s *sender[T]) await(cost int) error {
-	if s.producer.Credit() < cost && !s.asking {
+func (s *sender[T]) await(cost int, patient bool) error {
+	if s.producer.Credit() < cost && s.asked != cost {
 		if err := s.producer.Want(int64(cost), 0); err != nil {
 			return err
 		}
-		s.asking, s.refusal = true, nil
+		s.asked, s.refusal = cost, nil
 		s.poll()
 	}
 	switch {
 	case s.producer == nil || s.producer.Credit() >= cost:
-		s.asking = false
+		s.asked = 0
 		return nil
-	case s.refusal != nil:
-		s.asking = false
+	case s.refusal == nil:
+	case patient:
+		s.asked = 0
+		s.outbox.conn.WakeIn(patientInterval)
+	default:
+		s.asked = 0
 		return s.refusal
 	}
+	s.outbox.asker = s
 	return ErrWait
 }
 
