@@ -10,7 +10,6 @@ import (
 	wire "github.com/spillway-mq/spillway/codec/openwire"
 	"github.com/spillway-mq/spillway/engine"
 	"github.com/spillway-mq/spillway/netio"
-	"github.com/spillway-mq/spillway/netio/internal/relay"
 )
 
 const (
@@ -92,11 +91,6 @@ func (s *session) addConsumer(info *wire.ConsumerInfo, r request) error {
 	s.consumers[linkID{id.Session, id.Value}] = k
 	k.touch()
 	return s.answerAfterSync(r, nil, durable)
-}
-
-// wireDestination appends d's name to scratch.
-func wireDestination(d codec.Destination, scratch []byte) wire.Destination {
-	return wire.Destination{Kind: d.Kind, Name: append(scratch, relay.Shown(d).Name...)}
 }
 
 func (s *session) closeConsumer(id linkID, lastDelivered int64) {

@@ -131,29 +131,3 @@ func (s *session) sent(t ticket, err error) {
 	}
 	s.answer(t.request, err)
 }
-
-// names remembers the last few destinations that a client has named.
-type names struct {
-	recent [4]resolvedName
-	oldest int
-}
-
-type resolvedName struct {
-	name codec.Destination
-	all  []codec.Destination
-}
-
-// resolve returns a list that never changes.
-func (n *names) resolve(d wire.Destination) ([]codec.Destination, error) {
-	for i := range n.recent {
-		if r := &n.recent[i]; r.all != nil && r.name.Kind == d.Kind && r.name.Name == string(d.Name) {
-			return r.all, nil
-		}
-	}
-	name := codec.Destination{Kind: d.Kind, Name: string(d.Name)}
-	all, err := relay.Split(name)
-	if err == nil && len(d.Name) <= codec.MaxNameSize {
-		n.recent[n.oldest], n.oldest = resolvedName{name, all}, (n.oldest+1)%len(n.recent)
-	}
-	return all, err
-}

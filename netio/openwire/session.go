@@ -75,6 +75,9 @@ func (s *session) Handle(data []byte) (int, error) {
 	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
+	if size > referenceSize {
+		defer w.decoder.Release()
+	}
 	c, err := w.decoder.Decode(data[:size], s.peer.Version)
 	switch {
 	case err != nil:
