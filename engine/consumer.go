@@ -260,6 +260,12 @@ func (c *Consumer) Close(seen uint64) {
 	c.close(seen, setback{reason: "its consumer closed without acknowledging it"})
 }
 
+// Leave is Close for a consumer that may have seen all that it was sent, but has
+// tried only those with a tag below tried. The rest are marked as repeats.
+func (c *Consumer) Leave(tried uint64) {
+	c.close(tried, setback{reason: "its consumer closed without acknowledging it", marksRest: true})
+}
+
 // Abandon is Close for a consumer whose connection is lost.
 func (c *Consumer) Abandon() {
 	c.close(c.nextTag, setback{reason: "its consumer's connection was lost", lost: true, innocent: !c.batching && (!c.alone || len(c.unacked) != 1)})

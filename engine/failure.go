@@ -35,10 +35,11 @@ type rest struct {
 
 // setback says how a delivery failed.
 type setback struct {
-	reason   string // for the dead letter
-	backOff  bool
-	lost     bool // with its connection, so perhaps through no fault of its own
-	innocent bool // it was not delivered on its own, so it cannot be found dead
+	reason    string // for the dead letter
+	backOff   bool
+	lost      bool // with its connection, so perhaps through no fault of its own
+	innocent  bool // it was not delivered on its own, so it cannot be found dead
+	marksRest bool // the consumer's other messages have not failed, but may have been seen
 }
 
 // deliveriesOf returns how often seq may have been delivered, and the end of

@@ -232,6 +232,9 @@ func (r *returned) giveBack(to *cursor, why setback, blameless bool) (until int6
 		return 0
 	}
 	to.markFloor = max(to.markFloor, r.settlingEnd)
+	if why.marksRest {
+		to.recovered = max(to.recovered, r.unseen.end())
+	}
 	to.offer(&r.unseen)
 	if s := to.sub; blameless || !s.durable && s.dest.name.Kind.IsTopic() && !why.backOff && len(s.feeds) == 1 {
 		to.recovered = max(to.recovered, r.seen.end())
