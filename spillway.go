@@ -28,6 +28,7 @@ import (
 	"github.com/spillway-mq/spillway/netio"
 	"github.com/spillway-mq/spillway/netio/line"
 	"github.com/spillway-mq/spillway/netio/native"
+	"github.com/spillway-mq/spillway/netio/stomp"
 	"github.com/spillway-mq/spillway/netio/openwire"
 )
 
@@ -157,7 +158,7 @@ func (b *Broker) start(cfg Config) error {
 	}{
 		{"spillway", cfg.Listen, b.protocol},
 		{"tcp", cfg.OpenWire, openwire.Protocol(Version())},
-		// {"stomp", cfg.STOMP, stomp.Protocol(Version())},
+		{"stomp", cfg.STOMP, stomp.Protocol(Version())},
 		{"line", cfg.Line, line.Protocol()},
 	} {
 		for _, address := range p.addresses {
