@@ -46,15 +46,19 @@ func (o *options) run(ctx context.Context) error {
 	if err := os.MkdirAll(o.out, 0o777); err != nil {
 		return err
 	}
-	targets, stop, err := startPeers(ctx)
+	targets, stop, err := startPeers(ctx, o.spillway)
 	defer stop()
 	if err != nil {
 		return err
 	}
-	// Only the JVM gets faster as it runs, so it has a head start of each kind.
-	for _, scenario := range []string{"throughput", "sync-send", "latency"} {
-		if err := o.call(ctx, "load", scenario, "--target", targets[kafka], "--duration", "5s", "--json", os.DevNull); err != nil {
-			return err
+	// Only a JVM gets faster as it runs, so each has a head start of each kind.
+	for t, scenarios := range map[target][]string{
+		kafka: {"throughput", "sync-send", "latency"}, activeMQ: {"throughput"}, activeMQSynced: {"durable", "sync-send"},
+	} {
+		for _, scenario := range scenarios {
+			if err := o.call(ctx, "load", scenario, "--target", targets[t], "--duration", "5s", "--json", os.DevNull); err != nil {
+				return err
+			}
 		}
 	}
 	var errs []error // a peer that fails one comparison does not stop the rest

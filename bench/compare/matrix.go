@@ -22,12 +22,15 @@ const (
 	jetStreamSynced
 	redis
 	redisSynced
+	spillwaySTOMP
+	activeMQ
+	activeMQSynced
 )
 
 // Each broker takes part in the form that gives what the scenario asks for.
 var (
-	transient = []target{spillway, nats, kafka, stream, classic, redis, jetStream}
-	synced    = []target{spillway, kafka, quorum, redisSynced, jetStreamSynced}
+	transient = []target{spillway, nats, kafka, stream, classic, redis, jetStream, spillwaySTOMP, activeMQ}
+	synced    = []target{spillway, kafka, quorum, redisSynced, jetStreamSynced, spillwaySTOMP, activeMQSynced}
 )
 
 var matrix = []struct {
@@ -52,7 +55,7 @@ var matrix = []struct {
 }
 
 // startPeers returns each target's URL. The caller calls stop even after an error.
-func startPeers(ctx context.Context) (urls map[target]string, stop func(), err error) {
+func startPeers(ctx context.Context, binary string) (urls map[target]string, stop func(), err error) {
 	var running []*peers.Peer
 	root, err := os.MkdirTemp("", "spillway-peers")
 	stop = func() {
@@ -84,6 +87,10 @@ func startPeers(ctx context.Context) (urls map[target]string, stop func(), err e
 	k, rabbit := start(peers.Kafka, false), start(peers.RabbitMQ, false)
 	n, nSynced := start(peers.NATS, false), start(peers.NATS, true)
 	r, rSynced := start(peers.Redis, false), start(peers.Redis, true)
+	amq, amqSynced := start(peers.ActiveMQ, false), start(peers.ActiveMQ, true)
+	own := start(func(ctx context.Context, o peers.Options) (*peers.Peer, error) {
+		return peers.SpillwaySTOMP(ctx, binary, o)
+	}, true)
 	return map[target]string{
 		spillway:        "local?label=Spillway",
 		kafka:           url("kafka", k.Address, "Kafka", k),
@@ -95,5 +102,9 @@ func startPeers(ctx context.Context) (urls map[target]string, stop func(), err e
 		jetStreamSynced: url("jetstream", nSynced.Address, "JetStream", nSynced) + "&monitor=" + nSynced.Other["monitor"],
 		redis:           url("redis", r.Address, "Redis", r),
 		redisSynced:     url("redis", rSynced.Address, "Redis", rSynced),
+		spillwaySTOMP:   url("stomp", own.Address, "Spillway+STOMP", own) + "&syncs=true",
+		activeMQ:        url("stomp", amq.Other["stomp"], "ActiveMQ+STOMP", amq),
+		// It syncs for each receipt of a connection, so its senders share syncs by transactions.
+		activeMQSynced: url("stomp", amqSynced.Other["stomp"], "ActiveMQ+STOMP", amqSynced) + "&syncs=true&transaction=1000",
 	}, stop, err
 }
