@@ -26,6 +26,7 @@ func TestAVirtualQueueCollectsFromItsFirstUseUntilItIsDeleted(t *testing.T) {
 	stop(t, must(open(small(fs)))) // from the journal to a manifest
 
 	e = start(t, small(fs))
+	defer stop(t, e)
 	s := newSender(e, orders)
 	s.nextID = 10
 	s.send(t, 2, shape{count: 5})
