@@ -62,7 +62,7 @@ func TestNoPropertyForgesAHeaderOrAFrame(t *testing.T) {
 	} {
 		c := b.connectAs(v).subscribe("$")
 		b.publish(codec.View{Kind: codec.TextBody, Body: []byte("body"), Properties: properties(map[string]any{
-			"a": "1\nack:2\r\n\x00", "ack:x": "y", " content-length": 1, "": 1,
+			"a": "1\nack:2\r\n\x00", "ack:x": "y", " " + "content-length": 1, "": 1,
 			"content-length": 1, "ack": 1, "subscription": 1, "destination": 1, "message-id": 1, "redelivered": true, "receipt": 1,
 		})})
 		c.message("body", append(want, "ack", "content-length", "redelivered", "receipt", "subscription:s")...)

@@ -35,12 +35,14 @@ func (f *feed) Deliver(d engine.Delivery) {
 	defer d.Hold.Release()
 	sub, s := f.subscription, f.subscription.session
 	f.repeated = d.Redeliveries > 0
-	var sharedSpace, idSpace, escapedSpace [256]byte
+	var sharedSpace [256]byte
+	var idSpace, escapedSpace, timeSpace [64]byte
 	shared := f.appendShared(sharedSpace[:0], &d)
 	// Ids of one delivery differ only in their last part.
 	stem := codec.ID{Stream: d.First.Stream}.Append(idSpace[:0])
 	stem = stem[:len(stem)-1]
 	escapedStem := stomp.AppendEscaped(escapedSpace[:0], s.version, stem)
+	timestamp := stomp.AppendNumber(timeSpace[:0], "timestamp", d.Timestamp/1000)
 	byID := sub.mode != auto && s.version < stomp.V12
 	if !byID {
 		sub.note(sent{sub.numbered, uint64(d.Count), f, d.Tag, 0})
@@ -54,7 +56,8 @@ func (f *feed) Deliver(d engine.Delivery) {
 		if mask != 0 {
 			seq, mask = d.First.Seq+uint64(bits.TrailingZeros64(mask)), mask&(mask-1)
 		}
-		b, id := append(out.B, shared...), v.Origin.ID
+		b, id := out.B, v.Origin.ID
+		b = append(b, shared...)
 		if len(id) > 0 {
 			b = stomp.AppendEscaped(b, s.version, id)
 		} else {
@@ -67,7 +70,11 @@ func (f *feed) Deliver(d engine.Delivery) {
 			b = append(strconv.AppendUint(append(b, sub.ackStem...), sub.numbered, 10), '\n')
 		}
 		sub.numbered++
-		b = stomp.AppendNumber(b, "timestamp", v.Time(&d.Envelope)/1000)
+		if v.Origin.Timed {
+			b = stomp.AppendNumber(b, "timestamp", v.Origin.Timestamp/1000)
+		} else {
+			b = append(b, timestamp...)
+		}
 		out.B = s.appendHeaders(b, &v)
 		if s.appendBody(out, &v, d.Hold); len(out.B) >= pieceFull {
 			s.conn.WriteHeld(out.B, s.conn.Engine().HoldBuffer(out))

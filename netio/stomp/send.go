@@ -188,7 +188,8 @@ func (s *session) encodeProperties(f *stomp.Frame, withReplyTo bool) []byte {
 	if len(f.Headers) > fewHeaders {
 		seen = make(map[string]bool, len(f.Headers))
 	}
-	b, n := append(s.properties[:0], map16, 0, 0), 0
+	b, n := s.properties[:0], 0
+	b = append(b, map16, 0, 0)
 	isDeadLetter := f.Get(codec.PropertyOriginalDestination) != nil
 	for i, h := range f.Headers {
 		switch r := roleOf(h.Name); {
