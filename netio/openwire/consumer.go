@@ -22,6 +22,8 @@ const (
 	pullInterval = 2 * time.Millisecond
 	// lostTrack stands for the last delivered message when the client cannot say.
 	lostTrack = -2
+	// unsaid stands for it when the client may have delivered any.
+	unsaid = math.MaxInt64
 )
 
 type consumer struct {
@@ -80,7 +82,7 @@ func (s *session) addConsumer(info *wire.ConsumerInfo, r request) error {
 			Holds: true, // a client does not say how it acknowledges
 		}, k.wake)
 		if err != nil {
-			k.close(0)
+			k.close(0, true)
 			return err
 		}
 		k.sources = append(k.sources, &source{Consumer: c, owner: k, index: uint16(i), from: wireDestination(d, nil)})
@@ -96,30 +98,45 @@ func (s *session) addConsumer(info *wire.ConsumerInfo, r request) error {
 func (s *session) closeConsumer(id linkID, lastDelivered int64) {
 	if k := s.consumers[id]; k != nil {
 		delete(s.consumers, id)
-		k.close(lastDelivered)
+		k.close(lastDelivered, true)
 	}
 }
 
+// closeConsumers is given the last message that any of them has delivered.
 func (s *session) closeConsumers(within func(linkID) bool, lastDelivered int64) {
-	for id := range s.consumers {
+	var closing []*consumer
+	for id, k := range s.consumers {
 		if within(id) {
-			s.closeConsumer(id, lastDelivered)
+			delete(s.consumers, id)
+			closing = append(closing, k)
 		}
+	}
+	for _, k := range closing {
+		n := k.after(lastDelivered)
+		k.close(lastDelivered, lastDelivered != unsaid && (len(closing) == 1 || n == 0 || k.entries[n-1].number == lastDelivered))
 	}
 	s.closeAdvisories(within)
 }
 
 // close counts the messages up to a dispatch number as seen by the application.
-func (k *consumer) close(lastDelivered int64) {
+// Unless that is certain, a message is only marked as a repeat: one that merely
+// waited in the prefetch must come no nearer to the dead-letter queue.
+func (k *consumer) close(lastDelivered int64, certain bool) {
+	if !certain && lastDelivered != lostTrack {
+		lastDelivered = k.deliveredBelow - 1
+	}
 	seen := make([]uint64, len(k.sources))
 	for _, e := range k.entries[:k.after(lastDelivered)] {
 		seen[e.source] = e.tag + 1
 	}
 	for i, from := range k.sources {
-		if lastDelivered == lostTrack {
+		switch {
+		case lastDelivered == lostTrack:
 			from.Abandon()
-		} else {
+		case certain:
 			from.Close(seen[i])
+		default:
+			from.Leave(seen[i])
 		}
 	}
 	if k.pullTimer != nil {

@@ -3,6 +3,7 @@
 package openwire
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"time"
@@ -35,6 +36,7 @@ type session struct {
 	windows      map[linkID]int32 // of the producers that have one
 	lastProducer namedProducer
 	names        names
+	deleteUntil  time.Time // while a deletion waits
 	transactions map[int64]*transaction
 
 	consumers  map[linkID]*consumer
@@ -220,7 +222,8 @@ func (s *session) remove(info *wire.RemoveInfo, r request) error {
 		s.closeConsumers(within, info.LastDelivered)
 		s.removeProducers(within)
 	default:
-		if s.closeConsumers(everyLink, info.LastDelivered); !s.outbox.Idle() {
+		// The oldest clients close a connection with 0, whatever they have delivered.
+		if s.closeConsumers(everyLink, cmp.Or(info.LastDelivered, unsaid)); !s.outbox.Idle() {
 			return relay.ErrWait
 		}
 		s.removeProducers(everyLink)
@@ -231,33 +234,6 @@ func (s *session) remove(info *wire.RemoveInfo, r request) error {
 }
 
 func everyLink(linkID) bool { return true }
-
-func (s *session) changeDestination(info *wire.DestinationInfo) error {
-	all, err := s.names.resolve(info.Destination)
-	for _, d := range all {
-		switch client := s.conn.Client; {
-		case err != nil:
-		case info.Remove:
-			s.outbox.Release()
-			if err = client.Delete(d); errors.Is(err, &codec.Error{Code: codec.CodeNotFound}) {
-				err = nil
-			}
-		case d.Kind.IsTemporary():
-			err = client.CreateTemporary(d)
-		default:
-			err = s.create(d)
-		}
-	}
-	return err
-}
-
-func (s *session) create(d codec.Destination) error {
-	p, err := s.conn.Client.NewProducer(d, nil, func() {})
-	if err == nil {
-		p.Close()
-	}
-	return err
-}
 
 func (s *session) Flush() (err error) {
 	s.advise(s.conn.Full)

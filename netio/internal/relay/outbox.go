@@ -18,6 +18,10 @@ const (
 	manySenders  = 1 << 10
 )
 
+// ReleaseTime is the longest that a connection holds a destination after its last
+// message there was confirmed.
+const ReleaseTime = 3 * idleInterval
+
 // Message is one message from a client.
 type Message struct {
 	codec.View
