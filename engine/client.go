@@ -69,15 +69,15 @@ func (e *Engine) Connect(o ClientOptions) (*Client, error) {
 	switch {
 	case id != nil && id.clientID != o.ClientID:
 		return nil, codec.Errorf(codec.CodeInUse, "that connection id belongs to another client id")
-	case id == nil && e.clientIDs[o.ClientID]:
+	case e.clientIDs[o.ClientID] != nil && e.clientIDs[o.ClientID] != id:
 		return nil, codec.Errorf(codec.CodeInUse, "the client id %q is in use by another connection", o.ClientID)
 	case id == nil:
 		sum := sha256.Sum256([]byte(cmp.Or(o.ClientID, o.Connection)))
 		id = &identity{connection: o.Connection, clientID: o.ClientID, sender: binary.BigEndian.Uint64(sum[:]) | 1}
 		e.identities[id.connection] = id
-		if id.clientID != "" {
-			e.clientIDs[id.clientID] = true
-		}
+	}
+	if id.clientID != "" {
+		e.clientIDs[id.clientID] = id
 	}
 	for _, older := range id.clients {
 		older.evicted.Store(true)
@@ -96,6 +96,22 @@ func (c *Client) Ready() bool { return c.ready.Load() }
 // Evicted reports that the client has connected again. This connection must close.
 func (c *Client) Evicted() bool { return c.evicted.Load() }
 
+// GiveUpID lets another connection have the client id, while this one only
+// finishes sending.
+func (c *Client) GiveUpID() {
+	c.engine.naming.Lock()
+	defer c.engine.naming.Unlock()
+	if !c.Evicted() {
+		c.freeID()
+	}
+}
+
+func (c *Client) freeID() {
+	if ids := c.engine.clientIDs; ids[c.clientID] == c.identity {
+		delete(ids, c.clientID)
+	}
+}
+
 // Close follows that of the client's producers, consumers and transactions.
 func (c *Client) Close() {
 	e := c.engine
@@ -107,7 +123,7 @@ func (c *Client) Close() {
 		c.clients[0].wake()
 	} else {
 		delete(e.identities, c.connection)
-		delete(e.clientIDs, c.clientID)
+		c.freeID()
 		orphans, c.temporaries = c.temporaries, nil
 	}
 	e.naming.Unlock()

@@ -88,7 +88,7 @@ func (e *Engine) unlist(d *destination) {
 	}
 	delete(e.byName, d.name)
 	if d.source.Name != "" {
-		e.setRouters(slices.DeleteFunc(e.routers, func(other *destination) bool { return other == d }))
+		e.removeRouter(d)
 	}
 	if d.owner != nil {
 		delete(d.owner.temporaries, d)

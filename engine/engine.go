@@ -107,7 +107,7 @@ func newEngine(cfg Config) *Engine {
 		stagings:             map[uint64]*staging{},
 		registry: registry{
 			byName: map[codec.Destination]*destination{}, subscriptions: map[subscriptionName]*subscription{},
-			identities: map[string]*identity{}, clientIDs: map[string]bool{},
+			identities: map[string]*identity{}, clientIDs: map[string]*identity{}, virtualQueues: map[codec.Destination][]*destination{},
 			temporaryNames: map[codec.Destination]struct{}{}, temporaryWatches: map[*TemporaryWatch]struct{}{},
 		},
 	}

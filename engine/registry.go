@@ -27,12 +27,13 @@ type registry struct {
 
 	subscriptions map[subscriptionName]*subscription
 	identities    map[string]*identity // by connection id
-	clientIDs     map[string]bool
+	clientIDs     map[string]*identity
 
 	temporaryNames   map[codec.Destination]struct{}
 	temporaryWatches map[*TemporaryWatch]struct{}
 
-	routers        []*destination
+	wildcards      []*destination
+	virtualQueues  map[codec.Destination][]*destination // by their topic
 	routersVersion uint64
 	anyRouters     atomic.Bool
 	watchers       []*Consumer

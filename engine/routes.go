@@ -20,8 +20,8 @@ type routes struct {
 // of is called under the registry's lock.
 func (r *routes) of(topic *destination) []*destination {
 	if e := topic.engine; r.version != e.routersVersion {
-		r.list, r.version = nil, e.routersVersion
-		for _, router := range e.routers {
+		r.list, r.version = slices.Clone(e.virtualQueues[topic.name]), e.routersVersion
+		for _, router := range e.wildcards {
 			if router.source.Matches(topic.name) {
 				r.list = append(r.list, router)
 			}
@@ -30,16 +30,36 @@ func (r *routes) of(topic *destination) []*destination {
 	return r.list
 }
 
-func (e *Engine) setRouters(list []*destination) {
-	e.routers = list
+func (e *Engine) addRouter(d *destination) {
+	if d.source.IsPattern() {
+		e.wildcards = append(e.wildcards, d)
+	} else {
+		e.virtualQueues[d.source] = append(e.virtualQueues[d.source], d)
+	}
+	e.routersChanged()
+}
+
+func (e *Engine) removeRouter(d *destination) {
+	isD := func(other *destination) bool { return other == d }
+	if d.source.IsPattern() {
+		e.wildcards = slices.DeleteFunc(e.wildcards, isD)
+	} else if rest := slices.DeleteFunc(e.virtualQueues[d.source], isD); len(rest) > 0 {
+		e.virtualQueues[d.source] = rest
+	} else {
+		delete(e.virtualQueues, d.source)
+	}
+	e.routersChanged()
+}
+
+func (e *Engine) routersChanged() {
 	e.routersVersion++
-	e.anyRouters.Store(len(list) > 0)
+	e.anyRouters.Store(len(e.wildcards)+len(e.virtualQueues) > 0)
 }
 
 // introduce tells wildcards of a new destination.
 func (e *Engine) introduce(d *destination) {
 	if d.source.Name != "" {
-		e.setRouters(append(e.routers, d))
+		e.addRouter(d)
 	}
 	if d.isVirtualQueue() && e.store != nil && e.running.Load() {
 		d.journalled.Store(true)
