@@ -117,8 +117,9 @@ func (s *session) command(c *wire.Command) error {
 		if s.closeConsumers(everyLink, lostTrack); !s.outbox.Idle() {
 			return relay.ErrWait
 		}
-		s.answer(r, nil)
-		return netio.ErrDone
+		// The client closes first. A failover one would take our close for a fault.
+		s.rollBackAll()
+		s.conn.Disconnect()
 	case wire.TypeKeepAliveInfo:
 		if r.awaited {
 			return s.Heartbeat()
@@ -252,6 +253,9 @@ func (s *session) Flush() (err error) {
 }
 
 func (s *session) Heartbeat() error {
+	if s.conn.Deserted() {
+		s.closeConsumers(everyLink, lostTrack)
+	}
 	if s.peer.Version != 0 {
 		s.conn.Write(wire.AppendKeepAlive(nil))
 	}

@@ -262,6 +262,12 @@ func (s *session) returnScratch() {
 }
 
 func (s *session) Heartbeat() error {
+	if s.conn.Deserted() {
+		s.tellAcks()
+		for _, sub := range s.subscriptions {
+			sub.close(func(f *feed) { f.consumer.Abandon() })
+		}
+	}
 	if s.beats && !s.conn.Conn.Full() {
 		s.conn.Write([]byte("\n"))
 	}

@@ -23,6 +23,8 @@ type input struct {
 	skip    int  // what has yet to arrive of a frame that was refused
 	waiting bool // for the handler, or for memory
 
+	leftAt time.Time // when its sender was first seen to have gone, while it waited
+
 	reserved     int64
 	starvedSince time.Time // of memory
 	progress     int       // bytes since progressAt

@@ -199,10 +199,17 @@ func (o *Outbox[T]) Forget(producer string) {
 // Release lets go of the destinations that no message is on its way to.
 func (o *Outbox[T]) Release() { o.sweep(true) }
 
-// blocked reports that the last Send would only have to wait again.
+// blocked reports that the last Send would only have to wait again. It asks on
+// behalf of a patient one, whose frame may be costly to decode each time.
 func (o *Outbox[T]) blocked() bool {
 	s := o.asker
-	return s != nil && s.producer != nil && s.refusal == nil && s.producer.Credit() < s.asked
+	switch {
+	case s == nil || s.producer == nil:
+		return false
+	case s.patientFor > 0:
+		return s.await(s.patientFor, true) != nil
+	}
+	return s.refusal == nil && s.producer.Credit() < s.asked
 }
 
 func (o *Outbox[T]) flush() {

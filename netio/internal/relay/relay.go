@@ -45,6 +45,7 @@ type Conn struct {
 	outbox  outbox // if it has one
 	input   input
 	ended   bool
+	gone    bool // see Deserted
 	lingers bool
 	opened  time.Time // zero once it has connected
 	alarm   *time.Timer
@@ -92,6 +93,30 @@ func (c *Conn) Disconnect() {
 // its frames, its messages and its waits are done.
 func (c *Conn) Ended() bool { return c.ended }
 
+// Deserted reports that the client has left while its messages are held back.
+// They are still stored when there is room. But what its consumers hold may be
+// all that could make room, so [Handler.Heartbeat] abandons those.
+func (c *Conn) Deserted() bool { return c.gone }
+
+// desertAfter is how long the acks behind a held message get to be reached.
+const desertAfter = time.Second
+
+func (c *Conn) checkDeserted() {
+	in := &c.input
+	if !in.waiting || c.Client == nil {
+		return
+	}
+	if _, lost := c.Received(); !lost && !c.ended {
+		return
+	}
+	if in.leftAt.IsZero() {
+		in.leftAt = time.Now()
+	} else if time.Since(in.leftAt) >= desertAfter {
+		c.gone = true
+		c.Client.GiveUpID()
+	}
+}
+
 // Linger, called by [Handler.Flush], puts that end off until the next Flush.
 func (c *Conn) Linger() { c.lingers = true }
 
@@ -102,7 +127,7 @@ func (c *Conn) Full() bool {
 		c.WakeIn(retryInterval)
 		return true
 	}
-	return c.ended || c.Conn.Full()
+	return c.ended || c.gone || c.Conn.Full()
 }
 
 // WakeIn asks for a Flush within d. It may come sooner, so each Flush that still
@@ -186,6 +211,7 @@ func (s session) Heartbeat() error {
 	if err := s.checkUpload(); err != nil {
 		return err
 	}
+	s.checkDeserted()
 	return s.handler.Heartbeat()
 }
 

@@ -31,10 +31,11 @@ type sender[T any] struct {
 	next     uint64
 	pending  []pending[T]
 
-	asked   int   // for this much credit, if not 0
-	refusal error // the answer
-	used    bool  // since the last sweep
-	final   bool  // nothing of it will be sent again
+	asked      int   // for this much credit, if not 0
+	refusal    error // the answer
+	patientFor int   // this much credit, after a refusal
+	used       bool  // since the last sweep
+	final      bool  // nothing of it will be sent again
 }
 
 type pending[T any] struct {
@@ -116,7 +117,7 @@ func (s *sender[T]) prepare(m *Message, size int) error {
 
 // await asks for credit. It also returns nil if a rejection has closed the producer.
 func (s *sender[T]) await(cost int, patient bool) error {
-	if s.producer.Credit() < cost && s.asked != cost {
+	if s.patientFor = 0; s.producer.Credit() < cost && s.asked != cost {
 		if err := s.producer.Want(int64(cost), 0); err != nil {
 			return err
 		}
@@ -129,7 +130,7 @@ func (s *sender[T]) await(cost int, patient bool) error {
 		return nil
 	case s.refusal == nil:
 	case patient:
-		s.asked = 0
+		s.asked, s.patientFor = 0, cost
 		s.outbox.conn.WakeIn(patientInterval)
 	default:
 		s.asked = 0

@@ -1,0 +1,57 @@
+package openwire_test
+
+import (
+	"testing"
+	"time"
+
+	wire "github.com/spillway-mq/spillway/codec/openwire"
+	"github.com/spillway-mq/spillway/codec/openwire/openwiretest"
+	"github.com/spillway-mq/spillway/engine"
+	"github.com/spillway-mq/spillway/netio/internal/wiretest"
+)
+
+func TestAClientThatLeavesWhileHeldBackFreesItsMessagesAndItsID(t *testing.T) {
+	b := start(t, engine.Config{MemoryLimit: engine.MinMemoryLimit, HoldTimeout: time.Millisecond})
+	c, stored := dial(t, b), 0
+	c.id = []byte("c")
+	c.write(wire.Command{Type: wire.TypeWireFormatInfo, WireFormat: wire.WireFormatInfo{Version: c.version, MaxInactivity: 3 * time.Second}})
+	c.must(wire.Command{Type: wire.TypeConnectionInfo, Connection: wire.ConnectionInfo{ID: c.id, ClientID: c.id}})
+	for c.call(c.message(1+stored, 4, 100<<10)) == "" {
+		stored++
+	}
+	c.consume().receive(stored)
+	const held = 3
+	for range held {
+		stored++
+		_, err := c.Write(openwiretest.Frame(new(c.message(stored, 4, 100<<10)), c.version))
+		wiretest.Must(t, err)
+	}
+	_ = c.Close()
+
+	next := dial(t, b).login("next").consume()
+	ids := next.receive(1)
+	dial(t, b).loginAs("again", "c")
+	for range stored - 1 { // those that were held back are not lost
+		id := ids[len(ids)-1]
+		next.write(next.ack(id, id, 1, wire.TransactionID{}))
+		ids = append(ids, next.receive(1)...)
+	}
+	for i, seq := range sequences(ids) {
+		if seq != int64(1+i) {
+			t.Fatalf("got %v", sequences(ids))
+		}
+	}
+}
+
+func (c *client) loginAs(connection, clientID string) {
+	c.write(wire.Command{Type: wire.TypeWireFormatInfo, WireFormat: wire.WireFormatInfo{Version: c.version}})
+	c.must(wire.Command{Type: wire.TypeConnectionInfo, Connection: wire.ConnectionInfo{ID: []byte(connection), ClientID: []byte(clientID)}})
+}
+
+func TestTheClientClosesFirstAfterAShutdownInfo(t *testing.T) {
+	b := start(t, engine.Config{})
+	c := dial(t, b).login("c")
+	c.must(wire.Command{Type: wire.TypeShutdownInfo})
+	dial(t, b).loginAs("again", "c")
+	c.must(wire.Command{Type: wire.TypeFlushCommand})
+}
