@@ -19,6 +19,7 @@ type batch struct {
 	buf    *codec.Buffer
 	budget *budget
 	refs   atomic.Int64
+	isCopy bool // see [Engine.HoldBuffer]
 
 	// offsets[i] is where message i*stride starts. A fixed number of them
 	// costs no memory per message, and keeps a partial claim cheap.
@@ -113,6 +114,10 @@ func (b *batch) retain(n int) { b.refs.Add(int64(n)) }
 func (b *batch) release(n int) {
 	if b.refs.Add(-int64(n)) > 0 {
 		return
+	}
+	if b.isCopy {
+		b.isCopy = false
+		b.budget.copies.Add(-b.memory())
 	}
 	b.budget.free(b.memory())
 	codec.PutBuffer(b.buf)

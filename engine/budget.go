@@ -28,6 +28,7 @@ type budget struct {
 
 	fixed    atomic.Int64 // connections, links, destinations and indexes
 	used     atomic.Int64 // batches
+	copies   atomic.Int64 // the part of used that adapters have made for their output
 	promised atomic.Int64 // credit that producers have yet to spend
 
 	// Senders wait for memory in a line, so a large message is not starved.
@@ -91,6 +92,20 @@ func (b *budget) reserveFixed(bytes int64) error {
 		signal(b.pressure)
 	}
 	return nil
+}
+
+// reserveUpload is reserveFixed for a large frame. It leaves room for new
+// connections, and goes no further past the limit than one frame's headers.
+func (b *budget) reserveUpload(bytes int64) error {
+	if b.total()+bytes > b.limit()+b.eighth/8 {
+		return codec.Errorf(codec.CodeLimit, "the broker is at its memory limit of %s", sizeText(b.limit()))
+	}
+	spare := b.eighth / 2
+	err := b.reserveFixed(bytes + spare)
+	if err == nil {
+		b.addFixed(-spare)
+	}
+	return err
 }
 
 // windowShare returns the largest window for a producer that holds own of the

@@ -165,6 +165,9 @@ func (e *Engine) MaxBodySize() int { return e.maxBodySize }
 // MemoryLimit returns the size of the budget.
 func (e *Engine) MemoryLimit() int64 { return e.budget.limit() }
 
+// ReserveUpload is [Engine.Reserve] for a large message that is arriving.
+func (e *Engine) ReserveUpload(bytes int64) error { return e.budget.reserveUpload(bytes) }
+
 // Reserve takes memory for a connection from the budget, until [Engine.Unreserve].
 func (e *Engine) Reserve(bytes int64) error { return e.budget.reserveFixed(bytes) }
 

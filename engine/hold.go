@@ -23,8 +23,15 @@ func (h Hold) Another() Hold {
 
 // HoldBuffer takes over buf, and counts it as a delivery until it is released.
 func (e *Engine) HoldBuffer(buf *codec.Buffer) Hold {
-	return Hold{holdBuffer(&e.budget, buf.B, buf), 1}
+	b := holdBuffer(&e.budget, buf.B, buf)
+	b.isCopy = true
+	e.budget.copies.Add(b.memory())
+	return Hold{b, 1}
 }
 
-// Overdrawn reports that there is no memory for [Engine.HoldBuffer].
-func (e *Engine) Overdrawn() bool { return e.budget.room() < -e.budget.eighth }
+// Overdrawn reports that there is no memory for [Engine.HoldBuffer]. An eighth
+// is always there for that, since only deliveries may be able to free the rest.
+func (e *Engine) Overdrawn() bool {
+	b := &e.budget
+	return b.copies.Load() > b.eighth && b.room() < -b.eighth
+}

@@ -95,3 +95,16 @@ func TestAWatchKeepsOnlyWhatHasChanged(t *testing.T) {
 	owner.Close()
 	expect(map[string]bool{"old": false})
 }
+
+func TestAClientIDThatWasGivenUpStaysWithItsNextOwner(t *testing.T) {
+	e := start(t, Config{})
+	options := ClientOptions{ClientID: "billing", Wake: func() {}}
+	leaving := must(e.Connect(options))
+	leaving.GiveUpID()
+	next := must(e.Connect(options))
+	defer next.Close()
+	leaving.Close()
+	if _, err := e.Connect(options); err == nil {
+		t.Error("two connections have the same client id")
+	}
+}

@@ -55,3 +55,20 @@ func TestTheClientClosesFirstAfterAShutdownInfo(t *testing.T) {
 	dial(t, b).loginAs("again", "c")
 	c.must(wire.Command{Type: wire.TypeFlushCommand})
 }
+
+func TestALargeMessageThatWaitsForMemoryDoesNotStopDeliveries(t *testing.T) {
+	b := start(t, engine.Config{MemoryLimit: engine.MinMemoryLimit, HoldTimeout: time.Millisecond})
+	sender, stored := dial(t, b).login("sender"), 0
+	for sender.call(sender.message(1+stored, 4, 100<<10)) == "" {
+		stored++
+	}
+	before := b.Engine.Stats().MemoryUsed
+	const large = engine.MinMemoryLimit/4 - 100
+	sender.write(sender.message(1+stored, 4, large))
+	wiretest.Eventually(t, "the frame has its memory", func() bool { return b.Engine.Stats().MemoryUsed > before+large/2 })
+	c := dial(t, b).login("c").consume()
+	for range stored + 1 {
+		id := c.receive(1)[0]
+		c.write(c.ack(id, id, 1, wire.TransactionID{}))
+	}
+}

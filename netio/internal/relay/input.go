@@ -137,11 +137,9 @@ func (c *Conn) reserve() error {
 	if in.need <= have {
 		wanted = int64(min(2*have, c.MaxFrameSize()))
 	}
-	spare := e.MemoryLimit() / 16 // for new connections
-	err := e.Reserve(wanted - in.reserved + spare)
+	err := e.ReserveUpload(wanted - in.reserved)
 	switch {
 	case err == nil:
-		e.Unreserve(spare)
 		in.reserved, in.starvedSince, in.progress, in.progressAt = wanted, time.Time{}, 0, time.Now()
 		return nil
 	case in.starvedSince.IsZero():
