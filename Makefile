@@ -3,10 +3,11 @@ export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(PATH)
 
 PEERS :=
 -include bench/peers/*.mk
+include bench/interop/interop.mk
 -include examples/examples.mk
 
 .DEFAULT_GOAL := build
-.PHONY: peers build test race interop examples lint bench compare clean
+.PHONY: peers jms build test race interop examples lint bench compare compare-jms clean
 
 build: ## bin/spillway
 	go build -o bin/spillway ./cmd/spillway
@@ -19,8 +20,11 @@ race: ## the same under the race detector
 
 peers: $(PEERS) ## other brokers, into .tools/
 
-interop: peers ## the tests against other brokers
-	go test -p 1 -count=1 -tags interop ./loadgen/driver/...
+jms: $(JMS_CLIENTS) ## ActiveMQ's Java clients and the suite for each, into .tools/
+
+interop: peers jms ## the tests against other brokers, and with their clients
+	go test -count=1 -tags interop ./bench/interop
+	go test -p 1 -count=1 -tags interop ./loadgen/driver/... ./netio/stomp
 
 examples: $(TOOLS)/databases/bin/postgres ## the examples, and client/sqlonce, on real databases
 	cd examples && PATH="$(TOOLS)/databases/bin:$$PATH" go test -count=1 -timeout 60s ./...
@@ -36,6 +40,9 @@ bench: ## Go benchmarks
 
 compare: build peers ## measure beside other brokers, into results/published/; ARGS='-only durable' narrows it
 	go run ./bench/compare $(ARGS)
+
+compare-jms: $(TOOLS)/activemq/libs $(lastword $(JMS_CLIENTS)) ## one Java program on Spillway and on ActiveMQ; ARGS='-bench JMS/1-stream' narrows it
+	go test -tags interop ./bench/interop -run '^$$' -bench JMS -benchtime 1x -timeout 30m $(ARGS)
 
 clean:
 	rm -rf bin $(TOOLS)
