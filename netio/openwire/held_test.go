@@ -5,7 +5,6 @@ import (
 	"time"
 
 	wire "github.com/spillway-mq/spillway/codec/openwire"
-	"github.com/spillway-mq/spillway/codec/openwire/openwiretest"
 	"github.com/spillway-mq/spillway/engine"
 	"github.com/spillway-mq/spillway/netio/internal/wiretest"
 )
@@ -20,18 +19,15 @@ func TestAClientThatLeavesWhileHeldBackFreesItsMessagesAndItsID(t *testing.T) {
 		stored++
 	}
 	c.consume().receive(stored)
-	const held = 3
-	for range held {
-		stored++
-		_, err := c.Write(openwiretest.Frame(new(c.message(stored, 4, 100<<10)), c.version))
-		wiretest.Must(t, err)
-	}
+	// Only one, since a reset drops whatever has yet to leave the client's host.
+	stored++
+	c.write(c.message(stored, 4, 100<<10))
 	_ = c.Close()
 
 	next := dial(t, b).login("next").consume()
 	ids := next.receive(1)
 	dial(t, b).loginAs("again", "c")
-	for range stored - 1 { // those that were held back are not lost
+	for range stored - 1 { // the one that was held back is not lost
 		id := ids[len(ids)-1]
 		next.write(next.ack(id, id, 1, wire.TransactionID{}))
 		ids = append(ids, next.receive(1)...)

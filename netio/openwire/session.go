@@ -140,8 +140,8 @@ func (s *session) command(c *wire.Command) error {
 		s.outbox.Publish()
 		err = s.perform(c, r)
 	}
-	switch err { //nolint:errorlint // they are never wrapped
-	case relay.ErrWait:
+	switch err {
+	case relay.ErrWait: //nolint:errorlint // they are never wrapped
 		return err
 	case errAnswered:
 	default:

@@ -86,11 +86,11 @@ func (c *Conn) handle(data []byte) (used int, err error) {
 		if in.waiting = c.Client != nil && !c.Client.Ready(); in.waiting {
 			break
 		}
-		switch size, err := c.handler.Handle(data[used:]); err { //nolint:errorlint // they are never wrapped
+		switch size, err := c.handler.Handle(data[used:]); err {
 		case nil:
 			in.skip = max(used+size-len(data), 0)
 			used += size - in.skip
-		case ErrPartial:
+		case ErrPartial: //nolint:errorlint // they are never wrapped
 			if in.need = size; max(size, len(data)-used) > c.MaxFrameSize() {
 				return used, codec.Errorf(codec.CodeTooLarge, "a frame is over the limit of %d bytes", c.MaxFrameSize())
 			}

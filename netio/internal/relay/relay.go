@@ -117,7 +117,7 @@ func (c *Conn) checkDeserted() {
 	}
 }
 
-// Linger, called by [Handler.Flush], puts that end off until the next Flush.
+// Linger puts that end off until the next Flush. [Handler.Flush] calls it.
 func (c *Conn) Linger() { c.lingers = true }
 
 // Full reports that deliveries should pause. A client whose input has ended may
