@@ -26,7 +26,10 @@ type ConsumerOptions struct {
 	// with an error of [codec.CodeEnd].
 	Browse bool
 	// Holds says that it may wait for more messages before it acknowledges.
-	Holds       bool
+	Holds bool
+	// MayHold is Holds for a protocol that does not say. It may only be slow, so
+	// a lost connection then fails the oldest of its messages, and not all.
+	MayHold     bool
 	Transaction *Transaction
 }
 
@@ -107,7 +110,7 @@ func (client *Client) NewConsumer(o ConsumerOptions, wake func()) (*Consumer, er
 		engine: e, wake: wake, memory: consumerMemory + by.memory(), from: o.From, filter: by,
 		wildcard: o.From.IsPattern() && o.From.Kind == codec.Queue, exclusive: o.Exclusive, browser: o.Browse,
 	}
-	c.holds = o.Holds || o.Transaction != nil
+	c.holds, c.mayHold = o.Holds || o.MayHold || o.Transaction != nil, o.MayHold
 	if err := e.budget.reserveFixed(c.memory); err != nil {
 		return nil, err
 	}
@@ -268,7 +271,11 @@ func (c *Consumer) Leave(tried uint64) {
 
 // Abandon is Close for a consumer whose connection is lost.
 func (c *Consumer) Abandon() {
-	c.close(c.nextTag, setback{reason: "its consumer's connection was lost", lost: true, innocent: !c.batching && (!c.alone || len(c.unacked) != 1)})
+	tried, why := c.nextTag, setback{reason: "its consumer's connection was lost", lost: true}
+	if why.innocent = !c.batching && (!c.alone || len(c.unacked) != 1); c.batching && c.mayHold && len(c.unacked) > 0 {
+		tried, why.marksRest = c.unacked[0].first+1, true
+	}
+	c.close(tried, why)
 }
 
 func (c *Consumer) close(seen uint64, why setback) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine/disk/disktest"
@@ -203,4 +204,21 @@ func BenchmarkBatchThroughAQueue(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/message")
 		})
 	}
+}
+
+func TestASlowConsumerThatKeepsDyingFailsOnlyItsOldestMessage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := start(t, Config{})
+		defer stop(t, e)
+		newSender(e, queue("q")).send(t, 1, shape{count: 5})
+		for e.destination(queue("q")).info().DeadLettered == 0 {
+			r := newReceiverWith(t, e, ConsumerOptions{From: queue("q"), MayHold: true})
+			r.take(5)
+			r.Abandon()
+		}
+		r := newReceiver(t, e, queue("q"))
+		for id := range uint64(4) {
+			r.expect(1+id, 2+id)
+		}
+	})
 }

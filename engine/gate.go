@@ -9,8 +9,8 @@ const aloneGrace = time.Second
 
 // gate holds a consumer's deliveries back for reasons of its own.
 type gate struct {
-	holds    bool
-	batching bool
+	holds, mayHold bool
+	batching       bool
 
 	alone       bool      // a suspect is its only message
 	waiting     bool      // a suspect is next, and it has others

@@ -182,15 +182,18 @@ func (c *Converter) inflate(m *Message, limit int) (content []byte, err error) {
 			return nil, err
 		}
 	}
-	if c.compressed.Reset(r.rest); c.inflater == nil {
-		c.inflater, err = zlib.NewReader(&c.compressed)
-	} else {
-		err = c.inflater.(zlib.Resetter).Reset(&c.compressed, nil)
+	// A large body is measured first, so that its buffer is made once, or not at all.
+	const small = 256 << 10
+	c.inflated.Reset()
+	size, err := c.inflateTo(&c.inflated, r.rest, min(most, small))
+	if err == nil && size == small {
+		if size, err = c.inflateTo(io.Discard, r.rest, most); err == nil && exact == (size == most) {
+			c.inflated.Reset()
+			c.inflated.Grow(size + bytes.MinRead)
+			_, err = c.inflateTo(&c.inflated, r.rest, most)
+		}
 	}
-	if c.inflated.Reset(); err == nil {
-		_, err = c.inflated.ReadFrom(io.LimitReader(c.inflater, int64(most)))
-	}
-	switch size := c.inflated.Len(); {
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("it does not inflate: %w", err)
 	case exact && size < most:
@@ -199,4 +202,17 @@ func (c *Converter) inflate(m *Message, limit int) (content []byte, err error) {
 		return nil, codec.Errorf(codec.CodeTooLarge, "a compressed message body inflates past the broker's limit of %d bytes", limit)
 	}
 	return c.inflated.Bytes(), nil
+}
+
+func (c *Converter) inflateTo(w io.Writer, compressed []byte, most int) (size int, err error) {
+	if c.compressed.Reset(compressed); c.inflater == nil {
+		c.inflater, err = zlib.NewReader(&c.compressed)
+	} else {
+		err = c.inflater.(zlib.Resetter).Reset(&c.compressed, nil)
+	}
+	if err != nil {
+		return 0, err
+	}
+	n, err := io.Copy(w, io.LimitReader(c.inflater, int64(most)))
+	return int(n), err
 }

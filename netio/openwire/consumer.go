@@ -79,7 +79,7 @@ func (s *session) addConsumer(info *wire.ConsumerInfo, r request) error {
 		c, err := s.conn.Client.NewConsumer(engine.ConsumerOptions{
 			From: d, Selector: string(info.Selector), Subscription: string(info.SubscriptionName), Durable: durable,
 			NoLocal: info.NoLocal && topic, Exclusive: info.Exclusive && !topic, Browse: info.Browser,
-			Holds: true, // a client does not say how it acknowledges
+			MayHold: true, // a client does not say how it acknowledges
 		}, k.wake)
 		if err != nil {
 			k.close(0, true)
@@ -122,7 +122,10 @@ func (s *session) closeConsumers(within func(linkID) bool, lastDelivered int64) 
 // Unless that is certain, a message is only marked as a repeat: one that merely
 // waited in the prefetch must come no nearer to the dead-letter queue.
 func (k *consumer) close(lastDelivered int64, certain bool) {
-	if !certain && lastDelivered != lostTrack {
+	if k.session.triedXA {
+		// An application server reconnects at each refusal, which is no fault of the messages.
+		lastDelivered, certain = 0, true
+	} else if !certain && lastDelivered != lostTrack {
 		lastDelivered = k.deliveredBelow - 1
 	}
 	seen := make([]uint64, len(k.sources))

@@ -31,6 +31,7 @@ type session struct {
 	id      string    // the client's name for the connection
 	// faultTolerant says that the client fails over, and then repeats itself.
 	faultTolerant bool
+	triedXA       bool
 
 	outbox       *relay.Outbox[ticket]
 	windows      map[linkID]int32 // of the producers that have one

@@ -38,6 +38,10 @@ func (s *session) transaction(id wire.TransactionID) (*transaction, error) {
 func (s *session) steerTransaction(info *wire.TransactionInfo, r request) error {
 	t, err := s.transaction(info.ID)
 	switch {
+	case info.ID.Type == wire.TypeXATransactionID:
+		s.triedXA = true
+		s.conn.Warn("refused an XA transaction")
+		return errXA
 	case info.ID.Type != wire.TypeLocalTransactionID:
 		return errXA
 	case info.Op == wire.Begin && t == nil:

@@ -314,3 +314,21 @@ func FuzzSession(f *testing.F) {
 		}
 	})
 }
+
+func TestARefusedXATransactionFailsNoMessage(t *testing.T) {
+	b := start(t, engine.Config{})
+	for round := range 10 {
+		c := dial(t, b).login("server")
+		if round == 0 {
+			c.must(c.message(1, 4, 0))
+		}
+		id := c.consume().receive(1)[0]
+		if c.steer(wire.Begin, wire.TransactionID{Type: wire.TypeXATransactionID}) == "" {
+			t.Fatal("XA was accepted")
+		}
+		c.must(wire.Command{Type: wire.TypeRemoveInfo, Remove: wire.RemoveInfo{Object: wire.TypeConsumerID, Session: 1, Value: 1, LastDelivered: id.BrokerSequence}})
+	}
+	if q := b.Queue("orders"); q.Failed != 0 || q.Backlog != 1 {
+		t.Errorf("the queue is %+v", q)
+	}
+}

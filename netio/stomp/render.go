@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"hash/maphash"
-	"math/bits"
 	"strconv"
 	"unicode/utf8"
 
@@ -50,26 +49,22 @@ func (f *feed) Deliver(d engine.Delivery) {
 
 	out := codec.GetBuffer(pieceSize)
 	var v codec.View
-	for i, rest, mask := uint64(0), d.Messages, d.Mask; i < uint64(d.Count); i++ {
-		rest = v.Read(rest)
-		seq := d.First.Seq + i
-		if mask != 0 {
-			seq, mask = d.First.Seq+uint64(bits.TrailingZeros64(mask)), mask&(mask-1)
-		}
+	tag := d.Tag
+	for native := range d.Each(&v) {
 		b, id := out.B, v.Origin.ID
 		b = append(b, shared...)
 		if len(id) > 0 {
 			b = stomp.AppendEscaped(b, s.version, id)
 		} else {
-			id = strconv.AppendUint(stem, seq, 10)
+			id = strconv.AppendUint(stem, native.Seq, 10)
 			b = append(append(b, escapedStem...), id[len(stem):]...)
 		}
 		if b = append(b, '\n'); byID {
-			sub.note(sent{sub.numbered, 1, f, d.Tag + i, keyOf(id)})
+			sub.note(sent{sub.numbered, 1, f, tag, keyOf(id)})
 		} else if sub.mode != auto {
 			b = append(strconv.AppendUint(append(b, sub.ackStem...), sub.numbered, 10), '\n')
 		}
-		sub.numbered++
+		sub.numbered, tag = sub.numbered+1, tag+1
 		if v.Origin.Timed {
 			b = stomp.AppendNumber(b, "timestamp", v.Origin.Timestamp/1000)
 		} else {
@@ -145,7 +140,7 @@ func (s *session) appendProperties(b []byte, v *codec.View) []byte {
 		if rest, _ = msgp.Skip(rest); len(name) == 0 || msgp.IsNil(value) || isTaken(name, v) {
 			continue
 		}
-		b = append(appendValue(stomp.AppendName(b, s.version, name), s.version, value), '\n')
+		b = append(appendValue(stomp.AppendName(b, s.version, name), s.version, value[:len(value)-len(rest)]), '\n')
 		if string(name) == codec.PropertyOriginalDestination {
 			text, _, _ := msgp.ReadStringZC(value)
 			b = s.appendStored(b, "original-destination", text)
@@ -181,6 +176,12 @@ func appendValue(b []byte, version stomp.Version, encoded []byte) []byte {
 	case msgp.BinType:
 		data, _, _ := msgp.ReadBytesZC(encoded)
 		return base64.StdEncoding.AppendEncode(b, data)
+	case msgp.MapType, msgp.ArrayType:
+		if text := toJSON(encoded); text != nil {
+			defer codec.PutBuffer(text)
+			return stomp.AppendEscaped(b, version, text.B)
+		}
+		return base64.StdEncoding.AppendEncode(b, encoded)
 	case msgp.BoolType:
 		value, _, _ := msgp.ReadBoolBytes(encoded)
 		return strconv.AppendBool(b, value)

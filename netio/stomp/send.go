@@ -90,7 +90,7 @@ func (s *session) send(f *stomp.Frame) (err error) {
 			h[r] = f.Headers[i].Value
 		}
 	}
-	var m relay.Message
+	m := relay.Message{Patient: h[receiptID] == nil}
 	m.Body, m.CorrelationID, m.Type, m.Group = f.Body, h[correlationID], h[messageType], h[group]
 	if len(h[destination]) == 0 {
 		_, err = required(f, "destination")

@@ -100,6 +100,7 @@ func (s *session) perform(f *stomp.Frame) (err error) {
 	receipt := f.Get("receipt")
 	if f.Command != stomp.Ack {
 		s.tellAcks()
+		s.outbox.Publish()
 	}
 	final := false // whether its receipt waits for the disk
 	switch f.Command {

@@ -83,7 +83,7 @@ func (s *session) subscribe(f *stomp.Frame) (durable bool, err error) {
 	s.subscriptions[sub.id], s.byNumber[sub.number], s.subscribed = sub, sub, sub.number
 	noLocal := o.NoLocal
 	for _, o.From = range from {
-		o.Holds, o.NoLocal = sub.mode != auto, noLocal && o.From.Kind.IsTopic()
+		o.MayHold, o.NoLocal = sub.mode != auto, noLocal && o.From.Kind.IsTopic()
 		consumer, err := s.conn.Client.NewConsumer(o, sub.wake)
 		if err != nil {
 			return false, err

@@ -8,7 +8,8 @@ import (
 
 const (
 	// largeFrame is the size from which a partial frame is in the memory budget.
-	largeFrame = 16 << 10
+	largeFrame  = 16 << 10
+	largestRead = 256 << 10
 	// A large frame waits this long for memory, and its sender has as long for
 	// each largeFrame bytes of it.
 	uploadTimeout = 30 * time.Second
@@ -105,7 +106,7 @@ func (c *Conn) handle(data []byte) (used int, err error) {
 	return used, c.CheckUnread()
 }
 
-// keep allocates by what has arrived, and not by what a frame says of itself.
+// keep allocates by what a frame says of itself only once that is reserved.
 func (in *input) keep(data []byte) {
 	if len(data) == 0 {
 		return
@@ -114,7 +115,7 @@ func (in *input) keep(data []byte) {
 		rest := in.rest()
 		size := len(rest) + len(data)
 		if in.reserved > 0 {
-			size = max(size, min(4*size, int(in.reserved)+len(data)))
+			size = max(size, int(in.reserved)+largestRead)
 		}
 		grown := codec.GetBuffer(size)
 		if grown.B = append(grown.B, rest...); in.buf != nil {
