@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	warmUp    = flag.Duration("warm-up", 20*time.Second, "how long the JIT compilers get in each scenario of the benchmark")
+	warmUp    = flag.Duration("warm-up", 30*time.Second, "how long the JIT compilers get in each scenario of the benchmark")
 	roundTime = flag.Duration("round", 3*time.Second, "how long a round of the benchmark sends")
 	rounds    = flag.Int("rounds", 3, "how many rounds the benchmark runs with each client setting")
 )

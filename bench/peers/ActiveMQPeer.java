@@ -20,6 +20,8 @@ public final class ActiveMQPeer {
         PolicyEntry queues = new PolicyEntry();
         queues.setQueue(">");
         queues.setPrioritizedMessages(true);
+        // With a page smaller than the prefetch, a consumer that uses optimizeAcknowledge stalls at the end of a burst.
+        queues.setMaxPageSize(2000);
         PolicyMap policies = new PolicyMap();
         policies.setPolicyEntries(List.of(queues));
 
