@@ -80,12 +80,12 @@ final class Failover extends Case {
 
     @Check(restarts = true)
     void anOpenTransactionOfReceivesTakesEffectOnce() throws Exception {
-        send(queue("$.in"), "0");
         ActiveMQConnection connection = connect(NO_BACKOFF);
         connection.setConsumerFailoverRedeliveryWaitPeriod(4000); // 5.7 trips over a redelivery that crosses its commit
         Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
         MessageConsumer consumer = session.createConsumer(queue("$.in"));
         MessageProducer producer = session.createProducer(queue("$.out"));
+        send(queue("$.in"), "0"); // only now: 5.7 does not know a message again that came before its consumer had started
         producer.send(text(body(receive(consumer))));
         restart();
         roundTrip(connection);
