@@ -29,8 +29,8 @@ const (
 
 // Each broker takes part in the form that gives what the scenario asks for.
 var (
-	transient = []target{spillway, nats, kafka, stream, classic, redis, jetStream, spillwaySTOMP, activeMQ}
-	synced    = []target{spillway, kafka, quorum, redisSynced, jetStreamSynced, spillwaySTOMP, activeMQSynced}
+	transient = []target{spillway, nats, kafka, stream, classic, redis, jetStream, activeMQ}
+	synced    = []target{spillway, kafka, quorum, redisSynced, jetStreamSynced, activeMQSynced}
 )
 
 var matrix = []struct {
@@ -49,6 +49,10 @@ var matrix = []struct {
 	{"fan-out", []string{"fan-out"}, transient, false},
 	{"latency", []string{"latency"}, transient, false},
 	{"latency-durable", []string{"latency", "--rate", "10k", "--persistent=true"}, synced, false},
+	// One driver and one protocol on both.
+	{"stomp-throughput", []string{"throughput"}, []target{spillwaySTOMP, activeMQ}, false},
+	{"stomp-durable", []string{"durable"}, []target{spillwaySTOMP, activeMQSynced}, false},
+	{"stomp-sync-send", []string{"sync-send"}, []target{spillwaySTOMP, activeMQSynced}, false},
 	{"flash-sale", []string{"flash-sale"}, synced, true},
 	// A tenth of the scenario's own size, which would take the slower peers minutes.
 	{"backlog", []string{"backlog", "--messages", "500k"}, synced, true},
