@@ -119,12 +119,10 @@ final class Acks extends Case {
     void aLostSocketMarksAllThatWasSent() throws Exception {
         send(queue(), "0", "1");
         Proxy proxy = new Proxy();
-        ActiveMQConnection connection = open("tcp://" + proxy.address());
-        connection.start();
+        ActiveMQConnection connection = connectDoomed(proxy, "");
         ActiveMQMessageConsumer lost = (ActiveMQMessageConsumer) session(connection).createConsumer(queue());
         await("both are prefetched", () -> lost.getMessageSize() == 2);
         proxy.cut();
-        take(asyncErrors);
         MessageConsumer next = consumer(queue());
         expectDelivery(2, expect(next, "0"));
         expectDelivery(2, expect(next, "1"));

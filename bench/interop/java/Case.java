@@ -113,6 +113,13 @@ abstract class Case {
         return (ActiveMQConnection) connection;
     }
 
+    /** Returns a started connection that the case will break, and so does not close. */
+    final ActiveMQConnection connectDoomed(Proxy proxy, String query) throws JMSException {
+        Connection connection = new ActiveMQConnectionFactory("tcp://" + proxy.address() + query).createConnection();
+        connection.start();
+        return (ActiveMQConnection) connection;
+    }
+
     final ActiveMQConnection connect(String... options) throws JMSException {
         ActiveMQConnection connection = open(url(options));
         connection.start();

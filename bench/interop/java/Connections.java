@@ -97,14 +97,13 @@ final class Connections extends Case {
     void aSilentClientIsDropped() throws Exception {
         send(queue(), "0");
         Proxy proxy = new Proxy();
-        ActiveMQConnection silent = open("tcp://" + proxy.address() + "?wireFormat.maxInactivityDuration=2000&wireFormat.maxInactivityDurationInitalDelay=2000");
-        silent.start();
+        ActiveMQConnection silent = connectDoomed(proxy, "?wireFormat.maxInactivityDuration=2000&wireFormat.maxInactivityDurationInitalDelay=2000");
+        BlockingQueue<JMSException> told = new LinkedBlockingQueue<>();
+        silent.setExceptionListener(told::add);
         expect(silent.createSession(false, Session.CLIENT_ACKNOWLEDGE).createConsumer(queue()), "0");
         proxy.dropRequests();
         expectDelivery(2, expect(consumer(queue()), "0"));
-        await("the client learns of it", silent::isTransportFailed);
-        take(asyncErrors);
-        asyncErrors.clear();
+        take(told);
     }
 
     @Check

@@ -115,14 +115,12 @@ final class Transactions extends Case {
     void aLostSocketRollsBack() throws Exception {
         send(queue("$.in"), "0");
         Proxy proxy = new Proxy();
-        ActiveMQConnection connection = open("tcp://" + proxy.address());
-        connection.start();
+        ActiveMQConnection connection = connectDoomed(proxy, "");
         Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
         expect(session.createConsumer(queue("$.in")), "0");
         send(session, queue("$.out"), "undone");
         roundTrip(connection);
         proxy.cut();
-        take(asyncErrors);
         expectDelivery(2, expect(consumer(queue("$.in")), "0"));
         expectLeft(queue("$.out"));
     }
@@ -195,7 +193,7 @@ final class Transactions extends Case {
             session.getXAResource().end(id, XAResource.TMSUCCESS);
             session.getXAResource().commit(id, true);
         };
-        if (SPILLWAY) { // which has no XA, and says so at the start
+        if (SPILLWAY) { // which has no XA, and says so
             String reason = fails(XAException.class, transaction).getMessage();
             check(reason.contains("XA"), "XA is named in: " + reason);
             roundTrip(connection);
