@@ -12,7 +12,7 @@ import (
 // The clients of versions up to this one reorder by priority unless told not to.
 const lastReorderingVersion = 10
 
-func (s *session) acknowledge(ack *wire.MessageAck, r request) error {
+func (s *session) acknowledge(w *workspace, ack *wire.MessageAck, r request) error {
 	k := s.consumer(ack.Consumer)
 	if k != nil && ack.Type == wire.AckDelivered {
 		k.noteDelivered(ack)
@@ -25,11 +25,12 @@ func (s *session) acknowledge(ack *wire.MessageAck, r request) error {
 	if err != nil {
 		return err
 	}
-	var few [8]int
 	var covered []int
 	known := false
 	if k != nil {
-		covered, known = k.coveredBy(ack, few[:0])
+		if covered, known = k.coveredBy(ack, w.indexes[:0]); cap(covered) > cap(w.indexes) && cap(covered) <= idleEntries {
+			w.indexes = covered
+		}
 	}
 	if !known && tx != nil && !s.isAdvisory(ack.Consumer) {
 		tx.Fail(codec.Errorf(codec.CodeRolledBack, "it acknowledges a message that its consumer no longer holds"))

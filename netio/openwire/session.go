@@ -58,6 +58,7 @@ type workspace struct {
 	converter wire.Converter
 	message   relay.Message
 	frame     []byte
+	indexes   []int
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
@@ -87,7 +88,7 @@ func (s *session) Handle(data []byte) (int, error) {
 	case c.Type.IsMessage() && s.conn.Client != nil:
 		err = s.send(w, c)
 	default:
-		err = s.command(c)
+		err = s.command(w, c)
 	}
 	return size, err
 }
@@ -104,7 +105,7 @@ func (s *session) refuseUnread(start []byte, why error) {
 var errAnswered = errors.New("answered later")
 
 // command returns an error only if the connection must wait or end.
-func (s *session) command(c *wire.Command) error {
+func (s *session) command(w *workspace, c *wire.Command) error {
 	r := request{c.ID, c.ResponseRequired}
 	var err error
 	switch c.Type {
@@ -130,7 +131,7 @@ func (s *session) command(c *wire.Command) error {
 	case wire.TypeConnectionInfo:
 		err = s.connect(&c.Connection)
 	case wire.TypeMessageAck:
-		err = s.acknowledge(&c.Ack, r)
+		err = s.acknowledge(w, &c.Ack, r)
 	case wire.TypeRemoveInfo:
 		s.outbox.Publish()
 		err = s.remove(&c.Remove, r)

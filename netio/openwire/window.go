@@ -28,9 +28,13 @@ const (
 	settled          // it is kept only until removing it is cheap
 )
 
+// idleEntries is the most room that an empty window keeps.
+const idleEntries = 2 << 10
+
 // window is the messages that a consumer holds, in the order of their dispatch.
 type window struct {
-	entries             []entry
+	entries             []entry // they slide along array
+	array               []entry
 	prefetched, settled int
 	deliveredBelow      int64 // no entry below this number is prefetched
 	mixed               bool  // whether the entries may differ in priority
@@ -39,9 +43,8 @@ type window struct {
 
 // makeRoom has the memory budget cover n more entries.
 func (w *window) makeRoom(e *engine.Engine, n int) error {
-	// A slice has up to twice the room that it needs.
-	const entryMemory, step = 2 * int64(unsafe.Sizeof(entry{})), 2 * maxGrant
-	change := int64((len(w.entries)+n)/step*step)*entryMemory - w.reserved
+	const entryMemory, step = int64(unsafe.Sizeof(entry{})), 2 * maxGrant
+	change := int64(max(len(w.array), len(w.entries)+n)/step*step)*entryMemory - w.reserved
 	if change > 0 {
 		if err := e.Reserve(change); err != nil {
 			return err
@@ -55,6 +58,12 @@ func (w *window) makeRoom(e *engine.Engine, n int) error {
 
 func (w *window) add(e entry) {
 	w.mixed = len(w.entries) > 0 && (w.mixed || w.entries[0].priority != e.priority)
+	if n := len(w.entries); n == cap(w.entries) {
+		if size := len(w.array); 3*n >= 2*size || size > 8*n+idleEntries {
+			w.array = make([]entry, max(2*n, 4))
+		}
+		w.entries = w.array[:copy(w.array, w.entries)]
+	}
 	w.entries = append(w.entries, e)
 	w.prefetched++
 }
@@ -92,10 +101,8 @@ func (w *window) tidy() {
 	for n < len(w.entries) && w.entries[n].state == settled {
 		n++
 	}
-	if w.settled -= n; n == len(w.entries) && cap(w.entries) <= maxGrant {
-		w.entries = w.entries[:0]
-	} else if w.entries = w.entries[n:]; len(w.entries) == 0 {
-		w.entries = nil
+	if w.entries, w.settled = w.entries[n:], w.settled-n; len(w.entries) == 0 && len(w.array) > idleEntries {
+		w.entries, w.array = nil, nil
 	}
 	if w.settled > 64+len(w.entries)/2 {
 		w.entries, w.settled = slices.DeleteFunc(w.entries, func(e entry) bool { return e.state == settled }), 0
