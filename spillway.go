@@ -19,8 +19,8 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
-	"time"
 
 	"github.com/spillway-mq/spillway/client"
 	"github.com/spillway-mq/spillway/engine"
@@ -28,96 +28,26 @@ import (
 	"github.com/spillway-mq/spillway/netio"
 	"github.com/spillway-mq/spillway/netio/line"
 	"github.com/spillway-mq/spillway/netio/native"
-	"github.com/spillway-mq/spillway/netio/stomp"
 	"github.com/spillway-mq/spillway/netio/openwire"
+	"github.com/spillway-mq/spillway/netio/stomp"
 )
 
 // Errors of [Start], to test for with errors.Is.
 var (
 	// ErrLocked means that another broker is using the data directory.
 	ErrLocked = disk.ErrLocked
-	// ErrExposed means that a listener is not on loopback, and that
-	// [Config.AllowAnonymous] is not set.
+	// ErrExposed means that a listener is not on loopback, and that there
+	// are neither [Config.Users] nor [Config.AllowAnonymous].
 	ErrExposed = netio.ErrExposed
 	// ErrDamaged means that the data directory needs [Check] and [Repair].
 	ErrDamaged = errors.New("cannot recover the data directory")
 )
 
-// Policy sets the rules of some queues or topics. docs/messaging.md explains them.
-type Policy = engine.Policy
-
-// Config describes a broker. It needs DataDir or InMemory; a zero value in any
-// other field takes the default.
-type Config struct {
-	// DataDir holds persistent messages, and whatever outgrows memory. It is
-	// created if need be.
-	DataDir string
-	// InMemory runs without a disk. No message outlives the broker, and
-	// producers are held back once memory is full.
-	InMemory bool
-
-	// Listen has addresses for native clients: "host:port" or "unix:PATH".
-	// Port 0 takes any free port; see [Broker.URLs]. By default there is none.
-	Listen []string
-	// OpenWire, STOMP and Line have addresses for those protocols, likewise.
-	OpenWire, STOMP, Line []string
-	// AllowAnonymous permits an address that other machines can reach.
-	AllowAnonymous bool
-	// Heartbeat is how often connections are checked, 10 seconds by default.
-	// A client is dropped after three in which it sends, or reads, nothing.
-	Heartbeat time.Duration
-
-	// MemoryLimit bounds the broker's messages, buffers and bookkeeping, in
-	// bytes. The default is 256 MiB.
-	MemoryLimit int64
-	// DiskLimit bounds DataDir, in bytes. By default only the volume does.
-	DiskLimit int64
-	// MaxMessageSize bounds a body, in bytes. The default is 64 MiB, and it is
-	// never more than half of MemoryLimit.
-	MaxMessageSize int
-	// SubscriberLimit is how many bytes a topic's consumer may fall behind
-	// before it is dropped. The default is 1 GiB, and it is never more than
-	// half of the room that there is for messages.
-	SubscriberLimit int64
-	// HoldTimeout is how long a send waits for room before it is refused. The
-	// default is 10 seconds.
-	HoldTimeout time.Duration
-
-	// Policies declare queues and topics, and set their rules.
-	Policies []Policy
-
-	// Logger gets warnings and errors. The default is slog.Default().
-	Logger *slog.Logger
-}
-
-// Validate reports a setting that [Start] would refuse.
-func (cfg Config) Validate() error {
-	switch {
-	case cfg.InMemory == (cfg.DataDir != ""):
-		return errors.New("a broker needs either a data directory or the in-memory setting")
-	case cfg.Heartbeat != 0 && cfg.Heartbeat < time.Millisecond:
-		return errors.New("the heartbeat interval must be at least a millisecond")
-	case slices.Contains(slices.Concat(cfg.Listen, cfg.OpenWire, cfg.STOMP, cfg.Line), ""):
-		return errors.New("an address to listen on is empty")
-	}
-	settings := cfg.engineConfig()
-	return settings.Validate()
-}
-
-func (cfg Config) engineConfig() engine.Config {
-	return engine.Config{
-		Logger:          cfg.Logger,
-		MemoryLimit:     cfg.MemoryLimit,
-		DiskLimit:       cfg.DiskLimit,
-		MaxBodySize:     cfg.MaxMessageSize,
-		SubscriberLimit: cfg.SubscriberLimit,
-		HoldTimeout:     cfg.HoldTimeout,
-		Policies:        cfg.Policies,
-	}
-}
-
 // Broker is a running broker. It is safe for concurrent use.
 type Broker struct {
+	cfg      Config // as it was started
+	exposed  bool   // whether other machines can reach a listener that needs a login
+	engine   *engine.Engine
 	server   *netio.Server
 	protocol netio.Protocol
 	urls     []string
@@ -141,6 +71,7 @@ func (b *Broker) start(cfg Config) error {
 		return err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	b.cfg = cfg
 	adapter := &native.Adapter{Version: Version()}
 	b.protocol = adapter.Open
 
@@ -162,24 +93,39 @@ func (b *Broker) start(cfg Config) error {
 		{"line", cfg.Line, line.Protocol()},
 	} {
 		for _, address := range p.addresses {
-			ln, err := netio.Listen(p.scheme, address, cfg.AllowAnonymous)
+			ln, err := b.listen(p.scheme, address)
 			if err != nil {
 				return err
 			}
-			unserved, b.urls = append(unserved, listener{ln, p.protocol}), append(b.urls, ln.URL())
+			unserved = append(unserved, listener{ln, p.protocol})
 		}
 	}
 	eng, err := b.openEngine(cfg)
 	if err != nil {
 		return err
 	}
-	b.server = netio.NewServer(netio.Config{Engine: eng, Logger: cfg.Logger, Heartbeat: cfg.Heartbeat})
+	b.engine = eng
+	b.server = netio.NewServer(netio.Config{Engine: eng, Logger: cfg.Logger, Heartbeat: cfg.Heartbeat, LoginTimeout: cfg.LoginTimeout, MaxConnections: cfg.MaxConnections})
 	b.closers = append(b.closers, adapter.Close, b.server.Close)
 	for len(unserved) > 0 && err == nil {
 		err = b.server.Serve(unserved[0].Listener, unserved[0].protocol)
 		unserved = unserved[1:]
 	}
 	return err
+}
+
+// listen binds an address of a protocol that has the broker's users, if there are any.
+func (b *Broker) listen(scheme, address string) (*netio.Listener, error) {
+	address, plain := strings.CutPrefix(strings.TrimSpace(address), "plain:")
+	ln, err := netio.Listen(scheme, address, b.cfg.mayBeExposed())
+	if err != nil {
+		return nil, err
+	}
+	if !plain && scheme != "line" && ln.Addr().Network() == "tcp" {
+		ln.TLS = b.cfg.TLS
+	}
+	b.exposed, b.urls = b.exposed || ln.Exposed(), append(b.urls, ln.URL())
+	return ln, nil
 }
 
 type listener struct {
@@ -212,8 +158,22 @@ func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
 // then OpenWire's (tcp://), STOMP's and the line protocol's.
 func (b *Broker) URLs() []string { return slices.Clone(b.urls) }
 
-// Connect returns a client connection that uses no socket. It ends when the
-// broker closes.
+// Reload replaces the users and the policies. Whoever loses a right or a password
+// is disconnected. After an error nothing has changed.
+func (b *Broker) Reload(users []User, policies []Policy) error {
+	cfg := b.cfg
+	cfg.Users, cfg.Policies = users, policies
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	if b.exposed && !cfg.mayBeExposed() {
+		return fmt.Errorf("cannot remove the last user, because of a listener: %w", ErrExposed)
+	}
+	return b.engine.Reload(cfg.engineConfig())
+}
+
+// Connect returns a client connection that uses no socket, needs no login and has
+// every right. It ends when the broker closes.
 func (b *Broker) Connect(ctx context.Context, options ...client.ConnectionOption) (*client.Connection, error) {
 	return client.Open(ctx, func(context.Context) (io.ReadWriteCloser, error) { return b.server.Pipe(b.protocol) }, options...)
 }

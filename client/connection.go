@@ -54,6 +54,11 @@ func ClientID(id string) ConnectionOption { //nolint:revive // the name that JMS
 	return func(c *Connection) { c.hello.ClientID = id }
 }
 
+// Login gives a user name and password, in place of any in the URL.
+func Login(user, password string) ConnectionOption {
+	return func(c *Connection) { c.hello.User, c.hello.Password = user, password }
+}
+
 // ReconnectFor sets how long a lost connection tries to reach a broker again.
 // The default is five minutes, and 0 means that it does not try.
 func ReconnectFor(d time.Duration) ConnectionOption {

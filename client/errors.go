@@ -27,6 +27,10 @@ var (
 	// ErrNotHeld means that a message is not one that the consumer can still settle.
 	ErrNotHeld = errors.New("the message is already settled, or has gone back to the broker")
 
+	// ErrLogin means that the broker does not accept the user name and password.
+	ErrLogin = sentinel(codec.CodeLogin, "login failed")
+	// ErrDenied means that the user lacks a right.
+	ErrDenied = sentinel(codec.CodeDenied, "not allowed")
 	// ErrInvalidDestination means that a name is not allowed.
 	ErrInvalidDestination = sentinel(codec.CodeDestination, "invalid destination")
 	// ErrNotFound means that the broker has nothing of that name.

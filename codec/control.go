@@ -26,6 +26,8 @@ type Hello struct {
 	// The broker then ends the old connection, and passes on what it owned.
 	Connection string `msgpack:"connection,omitempty"`
 	ClientID   string `msgpack:"client_id,omitempty"`
+	User       string `msgpack:"user,omitempty"`
+	Password   string `msgpack:"password,omitempty"`
 }
 
 // Welcome answers a [Hello].

@@ -12,6 +12,8 @@ type Code string
 const (
 	CodeProtocol       Code = "protocol"
 	CodeVersion        Code = "version"
+	CodeLogin          Code = "login_failed"
+	CodeDenied         Code = "denied"
 	CodeDestination    Code = "invalid_destination"
 	CodeNotFound       Code = "not_found"
 	CodeInUse          Code = "in_use"

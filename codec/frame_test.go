@@ -28,7 +28,7 @@ var goldenFrames = []struct {
 	payload   string
 }{
 	{1, &Hello{Version: 1}, "\x81\xa7version\x01"},
-	{1, &Hello{1, "s", "c"}, "\x83\xa7version\x01\xaaconnection\xa1s\xa9client_id\xa1c"},
+	{1, &Hello{Version: 1, Connection: "s", ClientID: "c"}, "\x83\xa7version\x01\xaaconnection\xa1s\xa9client_id\xa1c"},
 	{2, &Welcome{1, 64 << 20, 10000}, "\x83\xa7version\x01\xadmax_body_size\xce\x04\x00\x00\x00\xacheartbeat_ms\xcd\x27\x10"},
 	{3, nil, ""},
 	{4, &Request{ID: 1, Op: OpSync}, "\x82\xa2id\x01\xa2op\xa4sync"},

@@ -144,20 +144,23 @@ func (p *Producer) releaseHeld() {
 // makeRoom returns how many of n messages d takes now, and whether it has
 // counted them as arriving. If that is not all, p is refused or will be woken.
 func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted bool, refusal *codec.Error) {
-	limit := d.policy.MaxLength
 	if d.retired.Load() {
 		return 0, false, codec.Errorf(codec.CodeNotFound, "%v has been deleted", d.name)
 	}
-	if limit == 0 {
+	if d.policy().MaxLength == 0 {
 		return n, false, nil
 	}
 	d.lock()
 	defer d.unlock()
+	limit := d.policy().MaxLength
+	if limit == 0 { // a reload has just lifted it
+		return n, false, nil
+	}
 	taken = min(n, uint64(max(d.free(), 0)))
 	d.arriving += int64(taken)
 	switch {
 	case taken == n:
-	case d.policy.RefuseWhenFull:
+	case d.policy().RefuseWhenFull:
 		refusal = codec.Errorf(codec.CodeFull, "%v is full: its maximum length is %d", d.name, limit)
 	case p.tx != nil && p.tx.hasSent() && d.onlyUncommitted():
 		refusal = codec.Errorf(codec.CodeFull, "%v is full of uncommitted messages: its maximum length is %d", d.name, limit)
@@ -167,7 +170,7 @@ func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted boo
 	return taken, true, refusal
 }
 
-func (d *destination) free() int64 { return d.policy.MaxLength - d.subs[0].backlog - d.arriving }
+func (d *destination) free() int64 { return d.policy().MaxLength - d.subs[0].backlog - d.arriving }
 
 // onlyUncommitted reports that no consumer could make room.
 func (d *destination) onlyUncommitted() bool {

@@ -22,8 +22,12 @@ type ClientOptions struct {
 	// ClientID, if set, is the JMS client id: unique among those connected,
 	// and the scope of subscription names.
 	ClientID string
+	// Access is from [Engine.Login]. Without one the client may do anything.
+	Access *Access
+	// Protocol and Remote describe the connection to an operator.
+	Protocol, Remote string
 	// Wake, which must not block, is called when [Client.Ready] or
-	// [Client.Evicted] has become true.
+	// [Client.Evicted] has changed.
 	Wake func()
 }
 
@@ -32,8 +36,11 @@ type ClientOptions struct {
 type Client struct {
 	engine *Engine
 	*identity
-	wake           func()
-	ready, evicted atomic.Bool
+	access           *Access
+	protocol, remote string
+	wake             func()
+	ready            atomic.Bool
+	evicted          atomic.Pointer[codec.Error]
 }
 
 // identity is what outlives a reconnect. The registry's lock guards it.
@@ -63,10 +70,13 @@ func (e *Engine) Connect(o ClientOptions) (*Client, error) {
 	if o.Connection == "" {
 		o.Connection = rand.Text()
 	}
+	o.Connection = o.Access.User() + "\x00" + o.Connection // so that nobody takes over another user's
 	e.naming.Lock()
 	defer e.naming.Unlock()
 	id := e.identities[o.Connection]
 	switch {
+	case o.Access != nil && o.Access.revoked.Load():
+		return nil, errRevoked
 	case id != nil && id.clientID != o.ClientID:
 		return nil, codec.Errorf(codec.CodeInUse, "that connection id belongs to another client id")
 	case e.clientIDs[o.ClientID] != nil && e.clientIDs[o.ClientID] != id:
@@ -80,10 +90,9 @@ func (e *Engine) Connect(o ClientOptions) (*Client, error) {
 		e.clientIDs[id.clientID] = id
 	}
 	for _, older := range id.clients {
-		older.evicted.Store(true)
-		older.wake()
+		older.evict(errReconnected)
 	}
-	c := &Client{engine: e, identity: id, wake: o.Wake}
+	c := &Client{engine: e, identity: id, access: o.Access, protocol: o.Protocol, remote: o.Remote, wake: o.Wake}
 	c.ready.Store(len(id.clients) == 0)
 	id.clients = append(id.clients, c)
 	return c, nil
@@ -93,15 +102,30 @@ func (e *Engine) Connect(o ClientOptions) (*Client, error) {
 // nothing they sent or held can still cross what this one does.
 func (c *Client) Ready() bool { return c.ready.Load() }
 
-// Evicted reports that the client has connected again. This connection must close.
-func (c *Client) Evicted() bool { return c.evicted.Load() }
+var errReconnected = codec.Errorf(codec.CodeInUse, "the client has connected again")
+
+func (c *Client) evict(why *codec.Error) {
+	c.evicted.CompareAndSwap(nil, why)
+	c.wake()
+}
+
+// Evicted returns why the connection must close, if it must.
+func (c *Client) Evicted() error {
+	if why := c.evicted.Load(); why != nil {
+		return why
+	}
+	return nil
+}
+
+// Access returns what the client may do.
+func (c *Client) Access() *Access { return c.access }
 
 // GiveUpID lets another connection have the client id, while this one only
 // finishes sending.
 func (c *Client) GiveUpID() {
 	c.engine.naming.Lock()
 	defer c.engine.naming.Unlock()
-	if !c.Evicted() {
+	if c.Evicted() == nil {
 		c.freeID()
 	}
 }

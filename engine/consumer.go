@@ -99,7 +99,7 @@ type Sink interface {
 // durable subscription takes messages once [Engine.Sync] has answered.
 func (client *Client) NewConsumer(o ConsumerOptions, wake func()) (*Consumer, error) {
 	e := client.engine
-	if err := o.validate(client.clientID); err != nil {
+	if err := cmp.Or(o.validate(client.clientID), client.access.check(Receive, o.From)); err != nil {
 		return nil, err
 	}
 	by, err := compileFilter(o.Selector, o.CoerceStrings)
@@ -141,7 +141,7 @@ func (c *Consumer) open(client *Client, o *ConsumerOptions) error {
 		t.noLocal = client.sender
 	}
 	if o.Subscription != "" {
-		return e.joinNamed(c, d, subscriptionName{client.clientID, o.Subscription, o.Durable}, t)
+		return client.joinNamed(c, d, subscriptionName{client.clientID, o.Subscription, o.Durable}, t)
 	}
 	d.lock()
 	var s *subscription

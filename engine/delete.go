@@ -7,17 +7,30 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 )
 
+// findToManage is [Engine.find] for a client that must have the right.
+func (c *Client) findToManage(name codec.Destination) (*destination, error) {
+	if err := c.access.check(Manage, name); err != nil {
+		return nil, err
+	}
+	d, err := c.engine.find(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkOwns(d); err != nil {
+		d.release()
+		return nil, err
+	}
+	return d, nil
+}
+
 // Purge drops a destination's messages, but for those that consumers and
 // transactions hold, and returns their number. [Engine.Sync] tells when that is final.
 func (c *Client) Purge(name codec.Destination) (purged int64, err error) {
-	d, err := c.engine.find(name)
+	d, err := c.findToManage(name)
 	if err != nil {
 		return 0, err
 	}
 	defer d.release()
-	if err := c.checkOwns(d); err != nil {
-		return 0, err
-	}
 	d.lock()
 	defer d.unlock()
 	all := setOf(everything)
@@ -41,20 +54,17 @@ func (c *Client) Purge(name codec.Destination) (purged int64, err error) {
 // names comes back empty. [Engine.Sync] tells when that is final.
 func (c *Client) Delete(name codec.Destination) error {
 	e := c.engine
-	d, err := e.find(name)
+	d, err := c.findToManage(name)
 	if err != nil {
 		return err
 	}
 	d.release()
-	if err := c.checkOwns(d); err != nil {
-		return err
-	}
 	if !e.deleteIf(d, func() bool { return d.unused() || d.owner != nil && d.info().Consumers == 0 }) {
 		info := d.info()
 		return codec.Errorf(codec.CodeInUse, "%v is in use, by %d producers, %d consumers and %d durable subscriptions",
 			name, info.Producers, info.Consumers, d.durableSubs.Load())
 	}
-	if d.policy.Destination == name {
+	if d.policy().Destination == name {
 		e.destination(name)
 	}
 	return nil

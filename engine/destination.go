@@ -11,17 +11,17 @@ import (
 
 // destination is a queue or a topic.
 type destination struct {
-	engine      *Engine
-	name        codec.Destination
-	number      uint64 // in order of creation
-	isPattern   bool
-	source      codec.Destination // the topics whose batches it is handed, if any
-	policy      *Policy
-	owner       *identity    // of a temporary one
-	held        atomic.Int64 // bytes that it keeps, in memory or on disk
-	durableSubs atomic.Int32
-	journalled  atomic.Bool // whether any record may name it
-	thinned     atomic.Bool // whether some chunk is mostly settled
+	engine        *Engine
+	name          codec.Destination
+	number        uint64 // in order of creation
+	isPattern     bool
+	source        codec.Destination // the topics whose batches it is handed, if any
+	currentPolicy atomic.Pointer[Policy]
+	owner         *identity    // of a temporary one
+	held          atomic.Int64 // bytes that it keeps, in memory or on disk
+	durableSubs   atomic.Int32
+	journalled    atomic.Bool // whether any record may name it
+	thinned       atomic.Bool // whether some chunk is mostly settled
 	usage
 	saved
 
@@ -44,7 +44,8 @@ type destination struct {
 type counts struct{ Published, Acked, Duplicates, Failed, Expired, DeadLettered int64 }
 
 func newDestination(e *Engine, name codec.Destination, number uint64) *destination {
-	d := &destination{engine: e, name: name, number: number, isPattern: name.IsPattern(), policy: e.policies.of(name)}
+	d := &destination{engine: e, name: name, number: number, isPattern: name.IsPattern()}
+	d.currentPolicy.Store(e.policies.Load().of(name))
 	if d.source, _, _ = virtualTopicOf(name); d.isPattern {
 		d.source = name
 	}

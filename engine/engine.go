@@ -2,9 +2,12 @@ package engine
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,7 +38,11 @@ type Config struct {
 	SubscriberLimit int64
 	// HoldTimeout is how long a sender waits for room before it is refused.
 	HoldTimeout time.Duration
-	Policies    []Policy
+	// MaxDestinations bounds the queues and topics that clients may bring about. By default only memory does.
+	MaxDestinations int
+	Policies        []Policy
+	// Users, if there are any, are the only ones who may log in.
+	Users []User
 
 	fileSize int64 // of journal segments and spill files; tests make it tiny
 }
@@ -51,6 +58,11 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("the message size limit must be at most %s", sizeText(codec.MaxBodySize))
 	case c.SubscriberLimit < 0 || c.HoldTimeout < 0:
 		return errors.New("the subscriber limit and the hold timeout cannot be negative")
+	case c.MaxDestinations < 0:
+		return errors.New("the limit on destinations cannot be negative")
+	}
+	if err := validateUsers(c.Users); err != nil {
+		return err
 	}
 	seen := map[codec.Destination]bool{}
 	for _, p := range c.Policies {
@@ -71,6 +83,7 @@ type Engine struct {
 	maxBodySize          int
 	maxSubscriberBacklog int64
 	holdTimeout          time.Duration
+	maxDestinations      int
 
 	budget    budget
 	store     *store       // nil without a data directory
@@ -78,7 +91,10 @@ type Engine struct {
 
 	running     atomic.Bool // between recovery and Close
 	interrupted atomic.Bool
-	policies    policies
+	reloading   sync.Mutex
+	policies    atomic.Pointer[policies]
+	accounts    atomic.Pointer[accounts]
+	logins      logins
 	reaper      reaper
 	streams     streams
 	stagings    map[uint64]*staging // the durable ones; the apply lock guards it
@@ -103,7 +119,8 @@ func newEngine(cfg Config) *Engine {
 		maxSubscriberBacklog: cmp.Or(cfg.SubscriberLimit, DefaultSubscriberLimit),
 		holdTimeout:          cmp.Or(cfg.HoldTimeout, DefaultHoldTimeout),
 		budget:               budget{eighth: memory / 8, pressure: make(chan struct{}, 1)},
-		policies:             newPolicies(cfg.Policies),
+		maxDestinations:      cfg.MaxDestinations,
+		logins:               logins{hashing: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), turns: map[turnKey]*turn{}},
 		stagings:             map[uint64]*staging{},
 		registry: registry{
 			byName: map[codec.Destination]*destination{}, subscriptions: map[subscriptionName]*subscription{},
@@ -111,6 +128,9 @@ func newEngine(cfg Config) *Engine {
 			temporaryNames: map[codec.Destination]struct{}{}, temporaryWatches: map[*TemporaryWatch]struct{}{},
 		},
 	}
+	e.policies.Store(newPolicies(cfg.Policies))
+	e.setUsers(cfg.Users)
+	rand.Read(e.logins.key[:])
 	e.reaper = reaper{engine: e, stop: make(chan struct{})}
 	e.streams = streams{budget: &e.budget, byID: map[codec.StreamID]*stream{}}
 	e.durableKeys.engine, e.volatileKeys.engine = e, e
@@ -125,11 +145,7 @@ func open(cfg Config) (*Engine, error) {
 		}
 		e.store.start()
 	}
-	for _, p := range cfg.Policies {
-		if !p.Destination.IsPattern() {
-			e.destination(p.Destination)
-		}
-	}
+	e.declare(cfg.Policies)
 	e.running.Store(true)
 	for d := range e.destinations() {
 		d.onAlarm()

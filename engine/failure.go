@@ -110,15 +110,15 @@ func (c *cursor) fail(messages *seqSet, why setback) (until int64) {
 func (c *cursor) demote(level failureLevel, why setback) (until int64) {
 	d, messages := c.lane.dest, &level.messages
 	c.setFailures(level)
-	switch delay := d.policy.backOff(level.count); {
-	case d.policy.exhausted(level.count) && !why.innocent:
+	switch delay := d.policy().backOff(level.count); {
+	case d.policy().exhausted(level.count) && !why.innocent:
 		c.condemn(messages, fmt.Sprintf("it failed %d times, the last because %s", level.count, why.reason))
 	case why.backOff && delay > 0:
 		until = (time.Now().Add(delay).UnixMicro()/restGrain + 1) * restGrain
 		c.sub.startPicking()
 		c.rest(messages, until)
 	default:
-		if why.lost && (level.count >= suspectAfter || d.policy.exhausted(level.count)) {
+		if why.lost && (level.count >= suspectAfter || d.policy().exhausted(level.count)) {
 			c.sub.startPicking()
 			c.suspects.addAll(messages, everything)
 		}

@@ -105,7 +105,7 @@ func TestOnlyEmptyUnusedDestinationsAreForgotten(t *testing.T) {
 		must(connect(e).Purge(queue("drained")))
 		newReceiver(t, e, queue("watched"))
 		time.Sleep(2 * forgetAfter)
-		if left, _ := e.Destinations(0, 10); len(left) != 2 || left[0].Destination != queue("full") || left[1].Destination != queue("watched") {
+		if left, _ := e.Destinations(nil, 0, 10); len(left) != 2 || left[0].Destination != queue("full") || left[1].Destination != queue("watched") {
 			t.Fatalf("%v are left", left)
 		}
 		stop(t, e)

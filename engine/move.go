@@ -26,8 +26,9 @@ type move struct {
 	waiting  []func(error) // until it is final
 }
 
-// requeue is one call to [Engine.Requeue]. The reaper owns it.
+// requeue is one call to [Client.Requeue]. The reaper owns it.
 type requeue struct {
+	access *Access
 	filter filter
 	moves  int // that have yet to end
 	count  int64
@@ -39,7 +40,7 @@ type requeue struct {
 func (c *cursor) condemn(messages *seqSet, reason string) {
 	d := c.lane.dest
 	d.counts.DeadLettered += messages.count(everything)
-	if d.policy.DiscardDead {
+	if d.policy().DiscardDead {
 		c.ack(messages)
 	} else {
 		d.addMove(move{cursor: c, reason: strings.ToValidUTF8(reason[:min(len(reason), maxReasonSize)], "?")}, messages)
@@ -54,7 +55,7 @@ func (c *cursor) expire(messages *seqSet) {
 		return
 	}
 	d.counts.Expired += messages.count(everything)
-	if d.policy.DiscardExpired || !c.sub.durable || d.engine.store != nil && !c.durable {
+	if d.policy().DiscardExpired || !c.sub.durable || d.engine.store != nil && !c.durable {
 		c.ack(messages)
 	} else {
 		d.addMove(move{cursor: c, reason: "it expired", expired: true}, messages)
@@ -83,9 +84,10 @@ func (d *destination) afterMoves(done func(error)) bool {
 
 // Requeue sends the dead letters that wait in a queue, and that match a
 // selector, back to where they came from. One whose subscription or temporary
-// destination is gone stays. done, which must not block, gets their number once
+// destination is gone stays, and so does one from where the client may neither
+// send nor manage. done, which must not block, gets their number once
 // that is final.
-func (e *Engine) Requeue(from codec.Destination, selector string, done func(int64, error)) error {
+func (client *Client) Requeue(from codec.Destination, selector string, done func(int64, error)) error {
 	by, err := compileFilter(selector, false)
 	if err != nil {
 		return err
@@ -93,14 +95,14 @@ func (e *Engine) Requeue(from codec.Destination, selector string, done func(int6
 	if from.Kind != codec.Queue {
 		return codec.Errorf(codec.CodeDestination, "%v is not a queue, so it holds no dead letters", from)
 	}
-	d, err := e.find(from)
+	d, err := client.findToManage(from)
 	if err != nil {
 		return err
 	}
 	defer d.release()
 	d.lock()
 	defer d.unlock()
-	job, all := &requeue{filter: by, done: done}, setOf(everything)
+	job, all := &requeue{access: client.access, filter: by, done: done}, setOf(everything)
 	d.subs[0].rewind()
 	for _, c := range d.subs[0].cursors {
 		if waiting := c.takeWaiting(&all); !waiting.empty() {

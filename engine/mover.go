@@ -72,7 +72,7 @@ func (w *mover) markDead(m *codec.Message, b *batch) target {
 		origin.Name = b.origin
 	}
 	m.Properties.Set(codec.PropertyFailureCause, w.reason)
-	if _, again := m.Properties.Get(codec.PropertyOriginalDestination); !again || !w.engine.policies.deadLetter[origin.Name] {
+	if _, again := m.Properties.Get(codec.PropertyOriginalDestination); !again || !w.engine.policies.Load().deadLetter[origin.Name] {
 		m.Properties.Set(codec.PropertyOriginalDestination, origin.String())
 	}
 	if s.name.durable {
@@ -84,7 +84,7 @@ func (w *mover) markDead(m *codec.Message, b *batch) target {
 	if !m.Expiry.IsZero() {
 		m.Properties.Set(codec.PropertyOriginalExpiry, m.Expiry.UnixMilli())
 	}
-	return target{dest: codec.Destination{Name: s.dest.policy.DeadLetterQueue}}
+	return target{dest: codec.Destination{Name: s.dest.policy().DeadLetterQueue}}
 }
 
 // revive undoes markDead, but for the expiry, if there is somewhere to go back to.
@@ -92,6 +92,9 @@ func (w *mover) revive(m *codec.Message) (to target, ok bool) {
 	origin, _ := m.Properties.Text(codec.PropertyOriginalDestination)
 	to.dest, _ = codec.ParseDestination(origin)
 	if to.dest.Validate() != nil || to.dest.Kind.IsTemporary() {
+		return to, false
+	}
+	if a := w.requeue.access; !a.May(Send, to.dest) && !a.May(Manage, to.dest) { // its sender may have made the origin up
 		return to, false
 	}
 	if to.dest.Kind == codec.Topic {

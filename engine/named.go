@@ -78,7 +78,8 @@ func (f filter) matches(b *batch, index int, v *codec.View, redeliveries int32) 
 
 // joinNamed attaches a consumer to a durable or shared subscription of d, which
 // it makes if there is none. As JMS says, other terms replace an idle one.
-func (e *Engine) joinNamed(c *Consumer, d *destination, name subscriptionName, t terms) error {
+func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionName, t terms) error {
+	e := client.engine
 	e.naming.Lock()
 	s := e.subscriptions[name]
 	var replaced *subscription
@@ -86,6 +87,8 @@ func (e *Engine) joinNamed(c *Consumer, d *destination, name subscriptionName, t
 		same := s.dest == d && s.filter.source == t.filter.source && s.noLocal == t.noLocal
 		var err error
 		switch active := s.consumerCount() > 0; {
+		case !client.mayEnd(s):
+			err = errForeign(name.name)
 		case s.shared != t.shared:
 			err = codec.Errorf(codec.CodeInUse, "a shared and an unshared subscription cannot both be named %q", name.name)
 		case active && !s.shared:
@@ -116,6 +119,14 @@ func (e *Engine) joinNamed(c *Consumer, d *destination, name subscriptionName, t
 		e.dropIfSpentPattern(replaced.dest)
 	}
 	return nil
+}
+
+func (c *Client) mayEnd(s *subscription) bool {
+	return c.access.check(Receive, s.dest.name) == nil || c.access.May(Manage, s.dest.name)
+}
+
+func errForeign(subscription string) error {
+	return codec.Errorf(codec.CodeDenied, "the subscription %q is to a topic that this user may neither receive from nor manage", subscription)
 }
 
 // addNamed makes a subscription that is not yet active. The caller holds the registry's lock.
@@ -176,6 +187,8 @@ func (c *Client) Unsubscribe(name string) (err error) {
 	switch {
 	case s == nil:
 		err = codec.Errorf(codec.CodeNotFound, "there is no durable subscription %.80q under the client id %q", name, c.clientID)
+	case !c.mayEnd(s):
+		err = errForeign(name)
 	case s.consumerCount() > 0:
 		err = codec.Errorf(codec.CodeInUse, "the subscription %q has a consumer", name)
 	default:

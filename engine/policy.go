@@ -79,8 +79,8 @@ type policies struct {
 	deadLetter map[string]bool // the queues that any of them sends dead messages to
 }
 
-func newPolicies(list []Policy) policies {
-	all := policies{byName: map[codec.Destination]*Policy{}, standard: Policy{}.withDefaults(), deadLetter: map[string]bool{DefaultDeadLetterQueue: true}}
+func newPolicies(list []Policy) *policies {
+	all := &policies{byName: map[codec.Destination]*Policy{}, standard: Policy{}.withDefaults(), deadLetter: map[string]bool{DefaultDeadLetterQueue: true}}
 	for _, given := range list {
 		p := given.withDefaults()
 		if all.deadLetter[p.DeadLetterQueue] = true; p.Destination.IsPattern() {

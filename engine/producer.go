@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -49,13 +50,18 @@ type Progress struct {
 // [Producer.Poll] has news.
 func (c *Client) NewProducer(to codec.Destination, tx *Transaction, wake func()) (*Producer, error) {
 	e := c.engine
-	if err := to.Validate(); err != nil {
+	if err := cmp.Or(to.Validate(), c.access.check(Send, to)); err != nil {
 		return nil, err
 	}
 	if err := e.budget.reserveFixed(producerMemory); err != nil {
 		return nil, err
 	}
 	d, err := e.use(to)
+	if err == nil {
+		if err = c.checkReply(d); err != nil {
+			d.release()
+		}
+	}
 	if err != nil {
 		e.budget.addFixed(-producerMemory)
 		return nil, err
@@ -85,7 +91,10 @@ func (p *Producer) Publish(e *codec.Envelope, messages []byte, buf *codec.Buffer
 
 func (p *Producer) accept(b *batch) error {
 	if p.stream == nil {
-		p.stream = p.dest.engine.streams.open(b.First.Stream)
+		var err error
+		if p.stream, err = p.dest.engine.streams.claim(b.First.Stream, p.client.access.User()); err != nil {
+			return err
+		}
 		p.skipTo(b.First.Seq)
 	}
 	switch {
@@ -187,7 +196,7 @@ func (p *Producer) opFor(l *lane, b *batch) publishOp {
 		o.staging = p.tx.stagingFor(l)
 	}
 	if b.DedupKeys {
-		o.keyTime, o.keyWindow = time.Now().UnixMicro(), max(p.dest.policy.DedupWindow.Microseconds(), 1)
+		o.keyTime, o.keyWindow = time.Now().UnixMicro(), max(p.dest.policy().DedupWindow.Microseconds(), 1)
 	}
 	l.dest.addUnspilled(b.cost())
 	return o

@@ -58,15 +58,15 @@ func (u *usage) release() {
 	u.users.Add(-1)
 }
 
-// Destinations describes about limit destinations and subscriptions, in order of creation. after
+// Destinations describes about limit destinations and subscriptions that a user sees, in order of creation. after
 // is 0 for the first page and then the last page's next, which is 0 at the end.
-func (e *Engine) Destinations(after uint64, limit int) (page []codec.DestinationInfo, next uint64) {
+func (e *Engine) Destinations(to *Access, after uint64, limit int) (page []codec.DestinationInfo, next uint64) {
 	all, entries := e.everListed(), 0
 	for _, d := range all[sort.Search(len(all), func(i int) bool { return all[i].number > after }):] {
 		if entries >= limit {
 			return page, d.number - 1
 		}
-		if !d.removed.Load() {
+		if !d.removed.Load() && to.Sees(d.name) {
 			page = append(page, d.info())
 			entries += 1 + len(page[len(page)-1].Subscriptions)
 		}
@@ -96,9 +96,25 @@ func (e *Engine) use(name codec.Destination) (*destination, error) {
 	if name.Kind.IsTemporary() {
 		return e.find(name)
 	}
-	return e.hold(name), nil
+	e.naming.Lock()
+	defer e.naming.Unlock()
+	if err := e.checkRoomFor(name); err != nil {
+		return nil, err
+	}
+	d := e.findOrCreate(name)
+	d.users.Add(1)
+	return d, nil
 }
 
+// checkRoomFor is called under the registry's lock.
+func (e *Engine) checkRoomFor(name codec.Destination) error {
+	if e.maxDestinations > 0 && len(e.byName) >= e.maxDestinations && e.byName[name] == nil {
+		return codec.Errorf(codec.CodeLimit, "cannot create %v: the broker is at its limit of %d destinations", name, e.maxDestinations)
+	}
+	return nil
+}
+
+// hold is use for the engine's own ends, which no limit stops.
 func (e *Engine) hold(name codec.Destination) *destination {
 	e.naming.Lock()
 	defer e.naming.Unlock()
@@ -161,7 +177,7 @@ func (e *Engine) forgetIdle() {
 	}
 	for d := range e.destinations() {
 		spent := func() bool { return d.unused() && d.held.Load() == 0 }
-		if !d.name.Kind.IsTemporary() && !d.isVirtualQueue() && d.policy.Destination != d.name && spent() && d.idleRounds.Add(1) > forgetRounds {
+		if !d.name.Kind.IsTemporary() && !d.isVirtualQueue() && d.policy().Destination != d.name && spent() && d.idleRounds.Add(1) > forgetRounds {
 			e.deleteIf(d, spent)
 		}
 	}

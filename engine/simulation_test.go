@@ -305,7 +305,7 @@ func (s *simulation) drain() {
 	}
 	for round := 0; len(s.owed()) > 0 || left() > 0; round++ {
 		if round == 2000 {
-			all, _ := s.engine.Destinations(0, 100)
+			all, _ := s.engine.Destinations(nil, 0, 100)
 			s.t.Fatalf("%+v never came; the broker has %+v", s.owed(), all)
 		}
 		time.Sleep(50 * time.Millisecond)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"container/list"
 	"sync"
 	"sync/atomic"
@@ -24,7 +25,8 @@ type stream struct {
 	mu        sync.Mutex    // held while a batch is tested against accepted and handed on
 	accepted  atomic.Uint64 // it and stored are the next number
 	stored    atomic.Uint64
-	users     int // the table's lock guards the rest
+	users     int    // the table's lock guards the rest
+	owner     string // the user who first used it in this run
 	idleSince time.Time
 	idle      *list.Element
 }
@@ -55,6 +57,21 @@ func (t *streams) open(id codec.StreamID) *stream {
 	}
 	s.users++
 	return s
+}
+
+// claim is open for a user. Any consumer learns a stream's id, and by raising its
+// mark could have another user's messages taken for repeats.
+func (t *streams) claim(id codec.StreamID, user string) (*stream, error) {
+	s := t.open(id)
+	t.mu.Lock()
+	s.owner = cmp.Or(s.owner, user)
+	foreign := user != "" && s.owner != user
+	t.mu.Unlock()
+	if foreign {
+		t.close(s, false)
+		return nil, codec.Errorf(codec.CodeDenied, "that stream id belongs to another user")
+	}
+	return s, nil
 }
 
 // close forgets s at once if its client has said that it will not resend.

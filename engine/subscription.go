@@ -167,15 +167,12 @@ func (s *subscription) attach(f *feed, by filter) {
 			s.startScans(s.classes[i])
 		}
 	}
-	k, policy := s.classes[i], s.dest.policy
+	k := s.classes[i]
 	f.sub, f.class = s, k
 	s.feeds, k.feeds = append(s.feeds, f), append(k.feeds, f)
-	s.chooseSole(k)
-	if policy.RateLimit > 0 && s.pace == nil && !s.browser {
-		s.pace = newPace(s, policy.RateLimit)
-	}
+	s.followPolicy(k)
 	special := slices.ContainsFunc(s.cursors, func(c *cursor) bool { return !c.suspects.empty() || len(c.resting) > 0 })
-	if special || by.Selector != nil || s.filter.Selector != nil || s.browser || s.pace != nil || k.sole != nil || f.consumer.wildcard {
+	if special || by.Selector != nil || s.filter.Selector != nil || s.browser || f.consumer.wildcard {
 		s.startPicking()
 	}
 	if !s.picking && s.ring == nil {
@@ -185,12 +182,23 @@ func (s *subscription) attach(f *feed, by filter) {
 	s.updateShares()
 }
 
+// followPolicy gives a class, which has consumers, its exclusive one and its pace.
+func (s *subscription) followPolicy(k *class) {
+	s.chooseSole(k)
+	if limit := s.dest.policy().RateLimit; limit > 0 && s.pace == nil && !s.browser {
+		s.pace = newPace(s, limit)
+	}
+	if s.pace != nil || k.sole != nil {
+		s.startPicking()
+	}
+}
+
 // chooseSole keeps the exclusive consumer for as long as it stays.
 func (s *subscription) chooseSole(k *class) {
 	if k.sole != nil {
 		return
 	}
-	if i := slices.IndexFunc(k.feeds, func(f *feed) bool { return f.consumer.exclusive || s.dest.policy.Exclusive }); i >= 0 {
+	if i := slices.IndexFunc(k.feeds, func(f *feed) bool { return f.consumer.exclusive || s.dest.policy().Exclusive }); i >= 0 {
 		k.sole = k.feeds[i]
 		s.dissolveGroups(k, nil)
 	}

@@ -23,6 +23,9 @@ func (c *Client) CreateTemporary(name codec.Destination) error {
 	defer e.budget.addFixed(-destinationMemory) // it was only a test for room
 	e.naming.Lock()
 	defer e.naming.Unlock()
+	if err := e.checkRoomFor(name); err != nil {
+		return err
+	}
 	d := e.byName[name]
 	if d == nil {
 		d = e.findOrCreate(name)

@@ -17,6 +17,7 @@ import (
 // spills like any other, and a transaction may be of any size.
 type Transaction struct {
 	engine            *Engine
+	access            *Access
 	durable, volatile *staging
 	settlements       []*settlement
 	holding           []*Producer // whose batches wait for room in a queue
@@ -37,7 +38,9 @@ type pendingCommit struct {
 }
 
 // NewTransaction returns a transaction, which must end with a commit or a rollback.
-func (c *Client) NewTransaction() *Transaction { return &Transaction{engine: c.engine} }
+func (c *Client) NewTransaction() *Transaction {
+	return &Transaction{engine: c.engine, access: c.access}
+}
 
 // Idle reports that there is nothing to commit or roll back.
 func (t *Transaction) Idle() bool {
@@ -84,6 +87,13 @@ func (t *Transaction) Commit(mark Mark, done func(error)) {
 	if t.commit != nil {
 		done(codec.Errorf(codec.CodeProtocol, "the transaction is being committed already"))
 		return
+	}
+	if mark.Seq > 0 {
+		if s, err := t.engine.streams.claim(mark.Stream, t.access.User()); err != nil {
+			t.Fail(err)
+		} else {
+			t.engine.streams.close(s, false)
+		}
 	}
 	t.commit = &pendingCommit{mark, done}
 	t.advance()

@@ -51,7 +51,7 @@ func (s *Server) accept(ln *Listener, protocol Protocol, loops []*loop) {
 			for full := spareDescriptor(nc); full != nil && s.pause(ln, full); {
 				full = spareDescriptor(nc)
 			}
-			err = s.enroll(nc, protocol, loops)
+			err = s.enroll(nc, ln, protocol, loops)
 		}
 		if err != nil {
 			s.pause(ln, err)
@@ -85,12 +85,12 @@ func spareDescriptor(nc net.Conn) (err error) {
 	return err
 }
 
-func (s *Server) enroll(nc net.Conn, protocol Protocol, loops []*loop) error {
+func (s *Server) enroll(nc net.Conn, ln *Listener, protocol Protocol, loops []*loop) error {
 	remote := nc.RemoteAddr().String()
 	if addr, ok := nc.LocalAddr().(*net.UnixAddr); ok {
 		remote = "a client of " + addr.Name // it has no address of its own
 	}
-	sock := &socket{conn: Conn{server: s, remote: remote}, protocol: protocol, slot: s.descriptors}
+	sock := &socket{conn: Conn{server: s, remote: remote, protocol: ln.scheme}, protocol: protocol, slot: s.descriptors}
 	if !s.descriptors.tryTake() {
 		select {
 		case s.descriptors <- struct{}{}:

@@ -1,6 +1,7 @@
 package netio
 
 import (
+	"cmp"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -59,6 +60,7 @@ const (
 type Conn struct {
 	server   *Server
 	remote   string
+	protocol string
 	session  Session
 	pausable Pausable // the session, if it is one
 	socket   *socket  // nil for a pipe
@@ -80,6 +82,7 @@ type Conn struct {
 	synced     atomic.Bool // and it ended well
 
 	heartbeat
+	login
 
 	// Shared with the server's sweep.
 	held          atomic.Int64 // unsent bytes that are in the engine's batches
@@ -91,15 +94,37 @@ func (c *Conn) open(protocol Protocol, refusal error) {
 	c.waits.conn = c
 	c.heartbeat = heartbeat{interval: c.server.heartbeat, silentLimit: codec.MissedHeartbeats, stalledLimit: codec.MissedHeartbeats}
 	c.timer = time.AfterFunc(c.interval, c.onTimer)
+	c.startLoginTimer()
 	c.guard(func() error {
 		c.session = protocol(c)
 		c.pausable, _ = c.session.(Pausable)
 		if refusal == nil {
-			refusal = c.server.engine.Reserve(connMemory)
+			refusal = c.reserve()
 			c.reserved = refusal == nil
 		}
 		return refusal
 	})
+}
+
+// reserve takes the connection's memory, and its place among those allowed.
+func (c *Conn) reserve() (err error) {
+	s := c.server
+	if n := s.admitted.Add(c.places()); !c.trusted && s.maxConnections > 0 && n > int64(s.maxConnections) {
+		err = codec.Errorf(codec.CodeLimit, "the broker is at its limit of %d connections", s.maxConnections)
+	} else {
+		err = s.engine.Reserve(connMemory)
+	}
+	if err != nil {
+		s.admitted.Add(-c.places())
+	}
+	return err
+}
+
+func (c *Conn) places() int64 {
+	if c.trusted {
+		return 0
+	}
+	return 1
 }
 
 func (c *Conn) onTimer() {
@@ -148,7 +173,9 @@ func (c *Conn) endInput() {
 }
 
 func (c *Conn) receive(data []byte) {
-	c.silentBeats = 0
+	if c.silentBeats = 0; !c.loggedIn {
+		c.beforeLogin += len(data)
+	}
 	if c.phase == serving {
 		c.guard(func() error { return c.session.Receive(data) })
 	}
@@ -213,7 +240,7 @@ func (c *Conn) serve(heartbeat bool) error {
 	if err := c.session.Flush(); err != nil {
 		return err
 	}
-	return c.CheckUnread()
+	return cmp.Or(c.checkLogin(), c.CheckUnread())
 }
 
 var errShutdown = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
@@ -262,11 +289,13 @@ func (c *Conn) closeSession() {
 func (c *Conn) close() {
 	c.phase = finished
 	c.timer.Stop()
+	c.endLogin()
 	c.closeSession()
 	c.out.discard(c.out.size)
 	c.account()
 	if c.reserved {
 		c.server.engine.Unreserve(connMemory)
+		c.server.admitted.Add(-c.places())
 	}
 	c.server.forget(c)
 }

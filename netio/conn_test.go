@@ -97,7 +97,7 @@ func TestHeartbeats(t *testing.T) {
 		if waited := time.Since(start); waited < codec.MissedHeartbeats*heartbeat {
 			t.Fatalf("a silent client was dropped after %v", waited)
 		}
-		ungreeted.ExpectEnd(codec.CodeTimeout, "no hello")
+		ungreeted.ExpectEnd(codec.CodeTimeout, "sent nothing")
 		for range 2 * codec.MissedHeartbeats {
 			if f, err := wire.ReadFrame(live.Conn); err != nil || f.Type != codec.FramePing || len(f.Payload) != 0 {
 				t.Fatalf("an idle client got %v (%v), want a ping", f, err)

@@ -1,6 +1,7 @@
 package netio
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,9 +15,13 @@ import (
 // ErrExposed means that an address can be reached from other machines.
 var ErrExposed = errors.New("it is not a loopback address, and anyone who reaches it could read and send messages")
 
+var secureSchemes = map[string]string{"spillway": "spillways", "tcp": "ssl", "stomp": "stomp+ssl", "http": "https"}
+
 // Listener is a bound TCP address or unix socket.
 type Listener struct {
 	net.Listener
+	// TLS, if it is set before the listener is served, is what its clients must speak.
+	TLS    *tls.Config
 	scheme string
 }
 
@@ -37,7 +42,7 @@ func Listen(scheme, address string, exposed bool) (*Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
 	}
-	return &Listener{ln, scheme}, nil
+	return &Listener{Listener: ln, scheme: scheme}, nil
 }
 
 // resolve returns what may be bound for address, which is spelled as a client
@@ -95,10 +100,19 @@ func listenUnix(path string) (net.Listener, error) {
 	return net.Listen("unix", path)
 }
 
+// Exposed reports whether other machines can reach the listener.
+func (ln *Listener) Exposed() bool {
+	addr, ok := ln.Addr().(*net.TCPAddr)
+	return ok && !addr.IP.IsLoopback()
+}
+
 // URL returns what a client dials to reach the listener.
 func (ln *Listener) URL() string {
 	if addr, ok := ln.Addr().(*net.UnixAddr); ok {
 		return "unix://" + addr.Name
+	}
+	if ln.TLS != nil {
+		return secureSchemes[ln.scheme] + "://" + ln.Addr().String()
 	}
 	return ln.scheme + "://" + ln.Addr().String()
 }

@@ -24,7 +24,7 @@ func (s *Server) Pipe(protocol Protocol) (io.ReadWriteCloser, error) {
 		return nil, errShutdown
 	}
 	p := &pipe{woken: make(chan struct{}, 1)}
-	p.conn = Conn{server: s, remote: "in process", wake: p.wake, nudge: p.nudge}
+	p.conn = Conn{server: s, remote: "in process", protocol: "spillway", login: login{trusted: true}, wake: p.wake, nudge: p.nudge}
 	p.resumed.L = &p.mu
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -24,6 +24,10 @@ type Config struct {
 	Engine    *engine.Engine
 	Logger    *slog.Logger
 	Heartbeat time.Duration
+	// LoginTimeout is how long a connection may take to log in.
+	LoginTimeout time.Duration
+	// MaxConnections bounds those that have a socket. By default only descriptors and memory do.
+	MaxConnections int
 }
 
 // Server runs the connections of one engine.
@@ -31,6 +35,9 @@ type Server struct {
 	engine           *engine.Engine
 	log              *slog.Logger
 	heartbeat        time.Duration
+	loginTimeout     time.Duration
+	maxConnections   int
+	admitted         atomic.Int64  // sockets that count against that
 	endTimeout       time.Duration // bounds each step of an orderly ending
 	warnings, panics *rate.Limiter
 	unread           atomic.Int64 // what connections buffer beyond their ownBuffers
@@ -56,17 +63,19 @@ func NewServer(cfg Config) *Server {
 	// The other cores are for the journal, the pager, and clients on this host.
 	loopCount := max(runtime.GOMAXPROCS(0)/2, 1)
 	s := &Server{
-		engine:      cfg.Engine,
-		log:         cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		heartbeat:   cmp.Or(cfg.Heartbeat, DefaultHeartbeat),
-		warnings:    rate.NewLimiter(1, 20),
-		panics:      rate.NewLimiter(1, 20),
-		endTimeout:  2 * time.Second,
-		loopCount:   loopCount,
-		descriptors: make(tokens, maxSockets(loopCount)),
-		refusals:    make(tokens, refusalSlots),
-		closed:      make(chan struct{}),
-		conns:       map[*Conn]struct{}{},
+		engine:         cfg.Engine,
+		log:            cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		heartbeat:      cmp.Or(cfg.Heartbeat, DefaultHeartbeat),
+		loginTimeout:   cmp.Or(cfg.LoginTimeout, DefaultLoginTimeout),
+		maxConnections: cfg.MaxConnections,
+		warnings:       rate.NewLimiter(1, 20),
+		panics:         rate.NewLimiter(1, 20),
+		endTimeout:     2 * time.Second,
+		loopCount:      loopCount,
+		descriptors:    make(tokens, maxSockets(loopCount)),
+		refusals:       make(tokens, refusalSlots),
+		closed:         make(chan struct{}),
+		conns:          map[*Conn]struct{}{},
 	}
 	s.running.Go(s.runSweeps)
 	return s

@@ -28,9 +28,10 @@ var queue = codec.Destination{Name: "line"}
 // Protocol returns the line protocol.
 func Protocol() netio.Protocol {
 	return relay.Protocol(func(conn *relay.Conn) relay.Handler {
-		s := &session{conn: conn, failure: conn.Connect(engine.ClientOptions{}), to: []codec.Destination{queue}}
+		s := &session{conn: conn, to: []codec.Destination{queue}}
 		s.outbox = relay.NewOutbox(conn, s.stored)
 		conn.SetHeartbeat(0, 0)
+		conn.AwaitLateLogin()
 		return s
 	})
 }
@@ -47,6 +48,11 @@ type session struct {
 }
 
 func (s *session) Handle(data []byte) (int, error) {
+	if s.conn.Client == nil {
+		if err := s.conn.Connect(nil, nil, engine.ClientOptions{}); err != nil {
+			return 0, err
+		}
+	}
 	line, _, whole := bytes.Cut(data, []byte("\n"))
 	size := len(line) + 1
 	line = bytes.TrimPrefix(bytes.TrimSuffix(line, []byte("\r")), []byte("\ufeff"))

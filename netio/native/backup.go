@@ -37,6 +37,9 @@ type backupPage struct {
 
 // askForBackup leaves the reply to answerBackup, unless it returns an error.
 func (s *session) askForBackup(req *codec.Request) error {
+	if err := s.client.Access().CheckAdmin("take a backup"); err != nil {
+		return err
+	}
 	if s.backup == nil && req.After == 0 {
 		if err := s.conn.Engine().Reserve(backupMemory); err != nil {
 			return err

@@ -56,7 +56,7 @@ func FuzzSession(f *testing.F) {
 		if b.Logged("panicked") {
 			t.Fatal("the session panicked")
 		}
-		all, _ := b.Engine.Destinations(0, len(input)+1)
+		all, _ := b.Engine.Destinations(nil, 0, len(input)+1)
 		if len(all) == 0 && b.Engine.Stats().MemoryUsed != 0 {
 			t.Fatalf("%d bytes are still taken", b.Engine.Stats().MemoryUsed)
 		}

@@ -66,7 +66,7 @@ func (s *session) perform(req *codec.Request, reply *codec.Reply) (timing, error
 	case codec.OpEndBackup:
 		s.endBackup(errBackupEnded)
 	case codec.OpDestinations:
-		reply.Destinations, reply.Next = s.conn.Engine().Destinations(req.After, destinationsPerPage)
+		reply.Destinations, reply.Next = s.conn.Engine().Destinations(s.client.Access(), req.After, destinationsPerPage)
 	case codec.OpStats:
 		reply.Stats = new(s.conn.Engine().Stats())
 		reply.Stats.Version = s.adapter.Version
@@ -87,7 +87,7 @@ func (s *session) performOn(d codec.Destination, req *codec.Request, reply *code
 		return atOnce, s.client.CreateTemporary(d)
 	case codec.OpRequeue:
 		done := s.replyLater(reply)
-		if err := s.conn.Engine().Requeue(d, req.Selector, func(n int64, err error) { reply.Count = n; done(err) }); err != nil {
+		if err := s.client.Requeue(d, req.Selector, func(n int64, err error) { reply.Count = n; done(err) }); err != nil {
 			done(err)
 		}
 		return byItself, nil

@@ -46,11 +46,11 @@ type session struct {
 	adapter  *Adapter
 	frames   codec.Splitter
 	opening  int            // bytes received, until the first payload has begun
-	client   *engine.Client // from the hello on
+	hello    *codec.Hello   // while its login is under way
+	client   *engine.Client // from then on
 	greeted  bool           // whether that has been answered
 	borrowed int64          // memory, for a long request
-	beats    int
-	received int // bytes since the last heartbeat
+	received int            // bytes since the last heartbeat
 
 	links        map[uint64]*link
 	woken        netio.WakeList[*link]
@@ -79,9 +79,9 @@ func (s *session) Receive(data []byte) error {
 // admit lets a frame take memory only if that has been promised to its sender.
 func (s *session) admit(t codec.FrameType, size int) error {
 	switch {
-	case s.client != nil && !s.greeted && t != codec.FramePing:
-		return codec.Errorf(codec.CodeProtocol, "a client that reconnects must wait for the welcome frame")
-	case s.client == nil && t != codec.FrameHello:
+	case (s.hello != nil || s.client != nil) && !s.greeted && t != codec.FramePing:
+		return codec.Errorf(codec.CodeProtocol, "a client that logs in or reconnects must wait for the welcome frame")
+	case s.hello == nil && s.client == nil && t != codec.FrameHello:
 		return errNotNative
 	case t == codec.FramePublish && size > s.credit+codec.MaxBatchHeaderSize:
 		return codec.Errorf(codec.CodeProtocol, "a publish frame of %d bytes is beyond the connection's credit of %d", size, s.credit)
@@ -136,15 +136,18 @@ func (s *session) greet(f codec.Frame) error {
 	if hello.Version < codec.Version {
 		return codec.Errorf(codec.CodeVersion, "the client speaks protocol version %d; this broker needs version %d", hello.Version, codec.Version)
 	}
-	var err error
-	s.client, err = s.conn.Engine().Connect(engine.ClientOptions{Connection: hello.Connection, ClientID: hello.ClientID, Wake: s.conn.Wake})
-	s.welcomeIfReady()
-	return err
+	s.hello = &hello
+	return s.welcomeIfReady()
 }
 
-func (s *session) welcomeIfReady() {
+func (s *session) welcomeIfReady() (err error) {
+	if h := s.hello; h != nil {
+		if s.client, err = s.conn.Connect(h.User, h.Password, engine.ClientOptions{Connection: h.Connection, ClientID: h.ClientID}); s.client != nil {
+			s.hello = nil
+		}
+	}
 	if s.greeted || s.client == nil || !s.client.Ready() {
-		return
+		return err
 	}
 	s.greeted = true
 	s.write(&codec.Welcome{
@@ -152,15 +155,18 @@ func (s *session) welcomeIfReady() {
 		MaxBodySize: s.conn.Engine().MaxBodySize(),
 		HeartbeatMS: max(s.conn.HeartbeatInterval().Milliseconds(), 1),
 	})
+	return nil
 }
 
 func (s *session) write(frame codec.Control) { s.conn.Write(codec.AppendControl(nil, frame)) }
 
 func (s *session) Flush() error {
-	if s.client != nil && s.client.Evicted() {
-		return codec.Errorf(codec.CodeInUse, "the client has connected again")
+	if s.client != nil && s.client.Evicted() != nil {
+		return s.client.Evicted()
 	}
-	s.welcomeIfReady()
+	if err := s.welcomeIfReady(); err != nil {
+		return err
+	}
 	if len(s.paused) > 0 {
 		s.resume()
 	}
@@ -183,12 +189,6 @@ func (s *session) resume() {
 }
 
 func (s *session) Heartbeat() error {
-	if s.client == nil {
-		if s.beats++; s.beats >= codec.MissedHeartbeats {
-			return codec.Errorf(codec.CodeTimeout, "no hello frame arrived in time")
-		}
-		return nil
-	}
 	if !s.greeted {
 		return nil
 	}

@@ -101,6 +101,8 @@ func (s *session) refuseUnread(start []byte, why error) {
 	}
 }
 
+var errLogin = &codec.Error{Code: codec.CodeLogin}
+
 // errAnswered is from a command that sees to its own answer.
 var errAnswered = errors.New("answered later")
 
@@ -129,7 +131,11 @@ func (s *session) command(w *workspace, c *wire.Command) error {
 	case wire.TypeFlushCommand, wire.TypeControlCommand, wire.TypeConnectionControl, wire.TypeConnectionError,
 		wire.TypeResponse, wire.TypeExceptionResponse:
 	case wire.TypeConnectionInfo:
-		err = s.connect(&c.Connection)
+		if err = s.connect(&c.Connection); errors.Is(err, errLogin) && r.awaited {
+			s.answer(r, err)
+			s.conn.Warn("refused a login", "reason", err.Error())
+			return netio.ErrDone
+		}
 	case wire.TypeMessageAck:
 		err = s.acknowledge(w, &c.Ack, r)
 	case wire.TypeRemoveInfo:
@@ -186,6 +192,7 @@ func (s *session) greet(info *wire.WireFormatInfo) (err error) {
 	}
 	// The client sends no keep-alive until the smaller of the two delays is over.
 	silence := max(info.MaxInactivity, 0)
+	s.conn.AwaitLateLogin()
 	s.conn.SetHeartbeat(silence/3, silence+silence/2)
 	b := wire.AppendWireFormatInfo(nil, &wire.WireFormatInfo{
 		Version: wire.MaxVersion, MaxInactivity: silence, InitialDelay: silence / 3, ProviderName: "Spillway", ProviderVersion: s.version,
@@ -204,11 +211,11 @@ func (s *session) connect(info *wire.ConnectionInfo) error {
 	s.id, s.faultTolerant, s.lastProducer = string(info.ID), info.FaultTolerant, namedProducer{}
 	s.firstDispatch = max(time.Now().UnixNano(), s.nextDispatch)
 	s.nextDispatch = s.firstDispatch
-	err := s.conn.Connect(engine.ClientOptions{Connection: s.id, ClientID: string(info.ClientID)})
-	if err != nil {
+	err := s.conn.Connect(info.User, info.Password, engine.ClientOptions{Connection: s.id, ClientID: string(info.ClientID)})
+	if refusal, ok := errors.AsType[*codec.Error](err); ok && (refusal.Code == codec.CodeInUse || refusal.Code == codec.CodeDestination) {
 		return exception{"InvalidClientIDException", err}
 	}
-	return nil
+	return err
 }
 
 func (s *session) remove(info *wire.RemoveInfo, r request) error {

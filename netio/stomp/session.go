@@ -163,10 +163,11 @@ func (s *session) connect(f *stomp.Frame) error {
 	if err != nil {
 		return err
 	}
-	s.version, s.parser.Version = version, version
-	if err := s.conn.Connect(engine.ClientOptions{ClientID: string(bytes.TrimSpace(f.Get("client-id")))}); err != nil {
+	s.version = version
+	if err := s.conn.Connect(f.Get("login"), f.Get("passcode"), engine.ClientOptions{ClientID: string(bytes.TrimSpace(f.Get("client-id")))}); err != nil {
 		return err
 	}
+	s.parser.Version = version
 	// Both have a margin for late timers.
 	s.conn.SetHeartbeat(time.Duration(wants)*time.Millisecond/2, time.Duration(sends)*time.Millisecond*2)
 	s.id, s.beats = "ID:"+rand.Text(), wants > 0

@@ -47,7 +47,6 @@ type Conn struct {
 	ended   bool
 	gone    bool // see Deserted
 	lingers bool
-	opened  time.Time // zero once it has connected
 	alarm   *time.Timer
 	alarmAt time.Time
 }
@@ -64,17 +63,17 @@ type outbox interface {
 // Protocol returns the protocol whose connections open handles.
 func Protocol(open func(*Conn) Handler) netio.Protocol {
 	return func(conn *netio.Conn) netio.Session {
-		c := &Conn{Conn: conn, outbox: noOutbox{}, opened: time.Now()}
+		c := &Conn{Conn: conn, outbox: noOutbox{}}
 		c.handler = open(c)
 		return session{c}
 	}
 }
 
-// Connect sets Client. The next frame waits until that is ready.
-func (c *Conn) Connect(o engine.ClientOptions) (err error) {
-	o.Wake = c.Wake
-	if c.Client, err = c.Engine().Connect(o); err == nil {
-		c.opened = time.Time{}
+// Connect logs the client in and sets Client, or returns [ErrWait] while its
+// password is being checked. The next frame waits until Client is ready.
+func (c *Conn) Connect(user, password []byte, o engine.ClientOptions) (err error) {
+	if c.Client, err = c.Conn.Connect(string(user), string(password), o); c.Client == nil && err == nil {
+		return ErrWait
 	}
 	return err
 }
@@ -177,8 +176,8 @@ func (s session) Paused() bool { return s.input.paused() }
 func (s session) EndOfInput() { s.ended = true }
 
 func (s session) Flush() error {
-	if s.Client != nil && s.Client.Evicted() {
-		return codec.Errorf(codec.CodeInUse, "the client has connected again")
+	if s.Client != nil && s.Client.Evicted() != nil {
+		return s.Client.Evicted()
 	}
 	s.outbox.flush()
 	if s.input.waiting && !s.outbox.blocked() {
@@ -201,13 +200,7 @@ func (s session) Flush() error {
 	return nil
 }
 
-// loginTimeout is what a client has for its first frames.
-const loginTimeout = 30 * time.Second
-
 func (s session) Heartbeat() error {
-	if !s.opened.IsZero() && time.Since(s.opened) > loginTimeout {
-		return codec.Errorf(codec.CodeTimeout, "the client did not log in within %v", loginTimeout)
-	}
 	if err := s.checkUpload(); err != nil {
 		return err
 	}

@@ -129,7 +129,7 @@ func (b *Broker) Connect() *Client {
 
 // Queue describes a queue, which need not exist.
 func (b *Broker) Queue(name string) codec.DestinationInfo {
-	all, _ := b.Engine.Destinations(0, 1<<20)
+	all, _ := b.Engine.Destinations(nil, 0, 1<<20)
 	for _, d := range all {
 		if d.Destination == (codec.Destination{Name: name}) {
 			return d
