@@ -54,6 +54,9 @@ func (d *destination) setPolicy(p *Policy) {
 			s.followPolicy(k)
 			s.wake(k, len(k.idle))
 		}
+		for _, f := range s.feeds { // one that stands by is not parked
+			d.toWake = append(d.toWake, f.consumer.wake)
+		}
 		s.updateShares()
 	}
 }
