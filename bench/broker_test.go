@@ -72,7 +72,7 @@ func policyFile(tb testing.TB, d client.Destination, settings ...string) string 
 // launch starts the process, and does not wait for it to recover.
 func (b *broker) launch() {
 	b.Helper()
-	args := append([]string{executable, "serve", "--data", b.dir, "--listen", "127.0.0.1:0", "--openwire", "off", "--stomp", "off"}, b.flags...)
+	args := append([]string{executable, "serve", "--data", b.dir, "--listen", "127.0.0.1:0", "--openwire", "off", "--stomp", "off", "--http", "off"}, b.flags...)
 	if b.openFiles > 0 {
 		args = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, b.openFiles)}, args...)
 	}

@@ -8,9 +8,6 @@ const (
 	MaxUnread = maxUnread
 )
 
-// Resolve is the part of Listen that binds nothing.
-var Resolve = resolve
-
 // SetEndTimeout shortens each step of an ending.
 func (s *Server) SetEndTimeout(d time.Duration) { s.endTimeout = d }
 

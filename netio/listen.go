@@ -29,7 +29,7 @@ type Listener struct {
 // scheme. Unless exposed is set, a TCP address must be a loopback one.
 func Listen(scheme, address string, exposed bool) (*Listener, error) {
 	var ln net.Listener
-	addr, err := resolve(scheme, address, exposed)
+	addr, err := Resolve(scheme, address, exposed)
 	switch addr := addr.(type) {
 	case *net.TCPAddr:
 		ln, err = net.ListenTCP("tcp", addr)
@@ -45,9 +45,9 @@ func Listen(scheme, address string, exposed bool) (*Listener, error) {
 	return &Listener{Listener: ln, scheme: scheme}, nil
 }
 
-// resolve returns what may be bound for address, which is spelled as a client
+// Resolve returns what may be bound for address, which is spelled as a client
 // would spell it.
-func resolve(ownScheme, address string, exposed bool) (net.Addr, error) {
+func Resolve(ownScheme, address string, exposed bool) (net.Addr, error) {
 	address = strings.TrimSpace(address)
 	switch scheme, rest, _ := strings.Cut(address, ":"); {
 	case strings.EqualFold(scheme, "unix"):

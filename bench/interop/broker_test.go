@@ -56,7 +56,7 @@ func startSpillway(ctx context.Context, tb testing.TB, flags ...string) (*broker
 	b.restart = func() error {
 		stop()
 		cmd := exec.CommandContext(ctx, path, append([]string{
-			"serve", "--data", dir, "--listen", b.native, "--openwire", b.openwire, "--stomp", b.stomp,
+			"serve", "--data", dir, "--listen", b.native, "--openwire", b.openwire, "--stomp", b.stomp, "--http", "off",
 		}, flags...)...)
 		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SPILLWAY_") })
 		cmd.Stderr, cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

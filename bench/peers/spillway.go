@@ -13,7 +13,7 @@ func SpillwaySTOMP(ctx context.Context, binary string, o Options) (*Peer, error)
 		return nil, err
 	}
 	p := &Peer{Address: addresses[0]}
-	server := exec.Command(binary, "serve", "--data", filepath.Join(o.Dir, "data"), "--listen", "off", "--openwire", "off", "--stomp", p.Address)
+	server := exec.Command(binary, "serve", "--data", filepath.Join(o.Dir, "data"), "--listen", "off", "--openwire", "off", "--http", "off", "--stomp", p.Address)
 	if err := p.start(server, o.Dir); err != nil {
 		return nil, err
 	}

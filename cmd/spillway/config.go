@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -27,10 +29,20 @@ func (s setting) undo() { s.flag.Target.Set(s.replaced) }
 // has given. The keys come from the flags, so no flag can be left without one.
 func (c *serveCmd) loadConfig(command *kong.Context) error {
 	settings := map[string]setting{}
-	fields := yamlfile.Fields{"destinations": yamlfile.List("destinations", c.decodePolicy)}
+	var passwordless *yamlfile.Node
+	fields := yamlfile.Fields{
+		"destinations": yamlfile.List("destinations", c.decodePolicy),
+		"users": yamlfile.List("users", func(node *yamlfile.Node) error {
+			err := c.decodeUser(node)
+			if err == nil && c.users[len(c.users)-1].PasswordHash == "" {
+				passwordless = cmp.Or(passwordless, node)
+			}
+			return err
+		}),
+	}
 	for _, flag := range command.Selected().Flags {
 		key := yamlfile.Key(flag.Name)
-		if key == "config" {
+		if key == "config" || key == "check" {
 			continue
 		}
 		fields[key] = func(node *yamlfile.Node) error {
@@ -45,6 +57,10 @@ func (c *serveCmd) loadConfig(command *kong.Context) error {
 	}
 	if err := yamlfile.Load(c.Config, fields.Decode); err != nil {
 		return err
+	}
+	if passwordless != nil && c.TLSClientCA == "" {
+		return fmt.Errorf("%s: %w", c.Config, yamlfile.ErrorAt(passwordless,
+			`this user could never log in: add a password from "spillway passwd", or accept client certificates with --tls-client-ca`))
 	}
 	// These two make one choice, which a flag for either takes from the file.
 	data, hasData := settings["data"]
@@ -90,6 +106,11 @@ func flagDecoder(flag *kong.Flag, value reflect.Value) yamlfile.Decoder {
 	one := yamlfile.Scalar(new(any), func(text string) (any, error) {
 		if text == "" {
 			return nil, errors.New(yamlfile.Key(flag.Name) + " needs a value")
+		}
+		if flag.Enum != "" {
+			if text = strings.ToLower(text); !flag.EnumMap()[text] {
+				return nil, fmt.Errorf("%q is not one of %s", text, strings.Join(flag.EnumSlice(), ", "))
+			}
 		}
 		scanner := kong.ScanFromTokens(kong.Token{Type: kong.FlagValueToken, Value: text})
 		return nil, flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: scanner}, value)

@@ -29,7 +29,8 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	got, err := parseConfig(t, "heartbeat: 3s\nhold_timeout: 3s\nmemory_limit: 1GiB\nlisten: [unix:a, unix:b]\nallow_anonymous: yes", "--heartbeat=1s", "--allow-anonymous=false")
 	want := spillway.Config{
 		Heartbeat: time.Second, HoldTimeout: 2 * time.Second, MemoryLimit: 1 << 30, Listen: []string{"unix:a", "unix:b"},
-		DataDir: defaultDataDir, MaxMessageSize: 64 << 20, SubscriberLimit: 1 << 30,
+		DataDir: defaultDataDir, MaxMessageSize: 64 << 20, SubscriberLimit: 1 << 30, LoginTimeout: 30 * time.Second,
+		OpenWire: []string{"127.0.0.1:61616"}, STOMP: []string{"127.0.0.1:61613"}, Line: []string{}, HTTP: []string{"127.0.0.1:8161"}, Probe: []string{},
 	}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v: %v", got, err)

@@ -36,6 +36,7 @@ type commands struct {
 	Load        loadCmd        `cmd:"" help:"Run a load scenario and audit every message."`
 	Compare     compareCmd     `cmd:"" help:"Run one scenario against several brokers."`
 	Report      reportCmd      `cmd:"" help:"Turn saved results into a report, merge them, or find regressions."`
+	Passwd      passwdCmd      `cmd:"" help:"Hash a password for the config file."`
 	Version     versionCmd     `cmd:"" help:"Print the version."`
 }
 
@@ -52,6 +53,7 @@ Examples:
 type streams struct {
 	in       io.Reader
 	out, err io.Writer
+	hangups  chan os.Signal // only for serve
 }
 
 // Exit statuses, beside 0.
@@ -75,7 +77,11 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	// A pipe whose reader has gone is then a failed write, not the end of the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	std := &streams{os.Stdin, os.Stdout, os.Stderr}
+	std := &streams{in: os.Stdin, out: os.Stdout, err: os.Stderr}
+	if len(os.Args) > 1 && os.Args[1] == "serve" { // before its config file is read
+		std.hangups = make(chan os.Signal, 1)
+		signal.Notify(std.hangups, syscall.SIGHUP)
+	}
 	if err := run(ctx, os.Args[1:], std); err != nil {
 		fmt.Fprintln(std.err, "spillway:", errorLine(err))
 		os.Exit(exitStatus(err))

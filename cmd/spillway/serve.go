@@ -5,187 +5,143 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize"
 
 	"github.com/spillway-mq/spillway"
+	"github.com/spillway-mq/spillway/internal/certs"
 )
 
-const defaultDataDir = "./spillway-data"
-
-// runtimeAllowance is what the Go runtime may use beyond the memory limit
-// before it collects garbage harder.
-const runtimeAllowance = 16 << 20
-
-type serveCmd struct {
-	Config          string        `env:"SPILLWAY_CONFIG" placeholder:"FILE" help:"YAML with a key for any flag, and the policies of queues and topics. Flags and variables override it."`
-	Data            string        `env:"SPILLWAY_DATA" placeholder:"DIR" help:"Where messages are kept (default: ./spillway-data)."`
-	InMemory        bool          `env:"SPILLWAY_IN_MEMORY" help:"Use no disk. No message outlives the broker."`
-	Listen          []string      `env:"SPILLWAY_LISTEN" default:"127.0.0.1:7420" help:"HOST:PORT, unix:PATH or off. May be repeated."`
-	OpenWire        []string      `name:"openwire" env:"SPILLWAY_OPENWIRE" default:"127.0.0.1:61616" help:"The same, for ActiveMQ's Java clients."`
-	STOMP           []string      `env:"SPILLWAY_STOMP" default:"127.0.0.1:61613" help:"The same, for STOMP clients."`
-	Line            []string      `env:"SPILLWAY_LINE" default:"off" help:"The same, for the line protocol that netcat can speak."`
-	AllowAnonymous  bool          `env:"SPILLWAY_ALLOW_ANONYMOUS" help:"Permit an address that other machines can reach. There is no login."`
-	MemoryLimit     byteSize      `env:"SPILLWAY_MEMORY_LIMIT" default:"256MiB" help:"A backlog beyond this spills to disk."`
-	DiskLimit       byteSize      `env:"SPILLWAY_DISK_LIMIT" placeholder:"SIZE" help:"The most that the data directory may hold (default: what is free)."`
-	MaxMessageSize  byteSize      `env:"SPILLWAY_MAX_MESSAGE_SIZE" default:"64MiB" help:"The largest body; never more than half of the memory limit."`
-	SubscriberLimit byteSize      `env:"SPILLWAY_SUBSCRIBER_LIMIT" default:"1GiB" help:"How far a topic's consumer may fall behind before it is dropped."`
-	HoldTimeout     time.Duration `env:"SPILLWAY_HOLD_TIMEOUT" default:"10s" help:"How long a send waits for room before it is refused."`
-	Heartbeat       time.Duration `env:"SPILLWAY_HEARTBEAT" default:"10s" help:"A client is dropped after three of these in which it sends, or reads, nothing."`
-
-	policies []spillway.Policy
+// server is a running serve command.
+type server struct {
+	started   *serveCmd
+	command   *kong.Context
+	endpoints []endpoint
+	log       *slog.Logger
+	certs     *certs.Files // nil without TLS
+	broker    *spillway.Broker
+	hasUsers  bool
 }
 
-func (*serveCmd) Help() string {
-	return `Prints "listening on URL" for each listener once it is ready. SIGINT or SIGTERM confirms what was accepted and exits with status 0.
-
-Examples:
-
-	spillway serve
-	spillway serve --data /var/lib/spillway --memory-limit 1GiB
-	spillway serve --config spillway.yaml
-	spillway serve --in-memory --listen unix:/tmp/spillway.sock`
-}
-
-func (c *serveCmd) Validate(command *kong.Context) error {
-	if c.Config != "" {
-		return c.loadConfig(command)
+func (c *serveCmd) Run(ctx context.Context, command *kong.Context, std *streams) (err error) {
+	s := &server{started: c, command: command, log: c.logger(std.err)}
+	if s.endpoints, err = c.endpoints(); err != nil {
+		return err
 	}
-	return c.validate()
-}
-
-func (c *serveCmd) validate() error {
-	if c.InMemory && c.Data != "" {
-		return errors.New("--data and --in-memory cannot be used together")
+	if c.Check {
+		_, err := fmt.Fprintf(std.out, "the settings are valid (listeners: %d, users: %d, policies: %d, TLS: %t)\n",
+			len(s.endpoints), len(c.users), len(c.policies), c.TLSCert != "")
+		return err
 	}
-	for flag, addresses := range map[string][]string{"listen": c.Listen, "openwire": c.OpenWire, "stomp": c.STOMP, "line": c.Line} {
-		if len(addresses) == 0 {
-			return fmt.Errorf("--%s needs HOST:PORT, unix:PATH or off", flag)
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	if ctx.Err() == nil {
+		for _, url := range s.broker.URLs() {
+			fmt.Fprintln(std.out, "listening on", url)
 		}
 	}
-	// Config would take a zero for its default.
-	if c.MemoryLimit == 0 || c.MaxMessageSize == 0 || c.SubscriberLimit == 0 || c.HoldTimeout == 0 || c.Heartbeat == 0 {
-		return errors.New("--memory-limit, --max-message-size, --subscriber-limit, --hold-timeout and --heartbeat cannot be 0")
+	var background sync.WaitGroup
+	background.Go(func() { returnIdleMemory(ctx, s.broker) })
+	for ctx.Err() == nil {
+		select {
+		case <-std.hangups:
+			s.reload(ctx)
+		case <-ctx.Done():
+		}
 	}
-	return c.config().Validate()
+	background.Wait()
+	if err := s.broker.Close(); err != nil {
+		return err
+	}
+	s.log.Info("stopped")
+	return nil
 }
 
-func (c *serveCmd) config() spillway.Config {
-	cfg := spillway.Config{
-		InMemory:        c.InMemory,
-		Listen:          unlessOff(c.Listen),
-		OpenWire:        unlessOff(c.OpenWire),
-		STOMP:           unlessOff(c.STOMP),
-		Line:            unlessOff(c.Line),
-		AllowAnonymous:  c.AllowAnonymous,
-		Heartbeat:       c.Heartbeat,
-		MemoryLimit:     int64(c.MemoryLimit),
-		DiskLimit:       int64(c.DiskLimit),
-		MaxMessageSize:  int(c.MaxMessageSize),
-		SubscriberLimit: int64(c.SubscriberLimit),
-		HoldTimeout:     c.HoldTimeout,
-		Policies:        c.policies,
+func (c *serveCmd) logger(w io.Writer) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(c.LogLevel)) // the flag takes nothing else
+	options := &slog.HandlerOptions{Level: level}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
 	}
-	if !c.InMemory {
-		cfg.DataDir = cmp.Or(c.Data, defaultDataDir)
-	}
-	return cfg
+	return slog.New(slog.NewTextHandler(w, options))
 }
 
-func unlessOff(addresses []string) []string {
-	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return address == "off" })
-}
-
-func (c *serveCmd) Run(ctx context.Context, std *streams) error {
-	cfg := c.config()
-	cfg.Logger = slog.New(slog.NewTextHandler(std.err, nil))
+func (s *server) start(ctx context.Context) (err error) {
+	cfg, began := s.started.config(), time.Now()
+	cfg.Logger = s.log
+	if s.certs, err = s.started.openCerts(s.log); err != nil {
+		return err
+	}
+	if s.certs != nil {
+		cfg.TLS = s.certs.Config()
+	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(cfg.MemoryLimit + runtimeAllowance)
 	}
-	broker, err := spillway.Start(cfg)
-	if err != nil {
-		return withRemedy(err)
+	if s.broker, err = spillway.Start(cfg); err != nil {
+		return s.withRemedy(err)
 	}
-	cfg.Logger.Info("started", "version", version(), "data", cmp.Or(cfg.DataDir, "in memory"))
-	for _, url := range broker.URLs() {
-		fmt.Fprintln(std.out, "listening on", url)
-	}
-	returnIdleMemory(ctx, broker)
-	return broker.Close()
+	s.logSummary(ctx, cfg, time.Since(began))
+	s.noteUsers(cfg.Users)
+	return nil
 }
 
-// returnIdleMemory gives the system what a burst has left behind, until ctx
-// ends. An idle Go program would keep that for minutes. It is not part of the
-// broker, since a collection is the business of whoever owns the process.
-func returnIdleMemory(ctx context.Context, broker *spillway.Broker) {
-	const (
-		interval = 2 * time.Second
-		busyCPU  = interval / 50
-		worthIt  = 4 << 20
-	)
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	var leastSlack int64
-	var cpu, cpuAtLook time.Duration
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+func (s *server) logSummary(ctx context.Context, cfg spillway.Config, took time.Duration) {
+	summary := []any{
+		"version", version(), "listeners", strings.Join(s.broker.URLs(), " "), "data", cmp.Or(cfg.DataDir, "in memory"),
+		"users", len(cfg.Users), "policies", len(cfg.Policies), "memory_limit", humanize.IBytes(uint64(cfg.MemoryLimit)),
+	}
+	if cfg.DiskLimit > 0 {
+		summary = append(summary, "disk_limit", humanize.IBytes(uint64(cfg.DiskLimit)))
+	}
+	if cfg.MaxConnections > 0 {
+		summary = append(summary, "max_connections", cfg.MaxConnections)
+	}
+	if cfg.MaxDestinations > 0 {
+		summary = append(summary, "max_destinations", cfg.MaxDestinations)
+	}
+	s.log.Info("started", append(summary, "took", took.Round(time.Millisecond).String())...)
+}
+
+// noteUsers warns when there are first users whose passwords could be overheard.
+func (s *server) noteUsers(users []spillway.User) {
+	var inClear []string
+	for _, e := range s.endpoints {
+		if e.inClear {
+			inClear = append(inClear, "--"+e.flag+" "+e.address)
 		}
-		before := cpu
-		if cpu = cpuTime(); cpu-before > busyCPU || cpu-cpuAtLook < busyCPU {
-			continue // still at work, or nothing has happened
-		}
-		if slack := memorySlack(ctx, broker); slack < leastSlack+worthIt {
-			leastSlack = min(leastSlack, slack)
-		} else {
-			runtime.GC() // buffer pools take two collections to empty
-			debug.FreeOSMemory()
-			leastSlack = memorySlack(ctx, broker)
-		}
-		cpuAtLook = cpuTime()
 	}
+	hasPassword := slices.ContainsFunc(users, func(u spillway.User) bool { return u.PasswordHash != "" })
+	if !s.hasUsers && hasPassword && len(inClear) > 0 {
+		s.log.Warn("passwords will cross the network without TLS; see --tls-cert", "listeners", strings.Join(inClear, ", "))
+	}
+	s.hasUsers = len(users) > 0
 }
 
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only for bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-// memorySlack returns how much more the runtime holds than the broker accounts
-// for, or 0 if the broker does not say.
-func memorySlack(ctx context.Context, broker *spillway.Broker) int64 {
-	conn, err := broker.Connect(ctx)
-	if err != nil {
-		return 0
-	}
-	defer conn.Close()
-	stats, err := conn.Stats(ctx)
-	if err != nil {
-		return 0
-	}
-	var held runtime.MemStats
-	runtime.ReadMemStats(&held)
-	return int64(held.Sys-held.HeapReleased) - stats.MemoryUsed
-}
-
-func withRemedy(err error) error {
+func (s *server) withRemedy(err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return fmt.Errorf("%w; stop the program that has it, or give that listener (--listen, --openwire, --stomp or --line) another address or off", err)
+		flag := "that listener"
+		for _, e := range s.endpoints {
+			if strings.Contains(err.Error(), " "+e.address+":") {
+				flag = "--" + e.flag
+			}
+		}
+		return fmt.Errorf("%w; stop the program that has it, or give %s another address or off", err, flag)
 	case errors.Is(err, spillway.ErrLocked):
 		return fmt.Errorf("%w; stop that broker, or choose another directory with --data", err)
-	case errors.Is(err, spillway.ErrExposed):
-		return fmt.Errorf("%w; listen on 127.0.0.1, or pass --allow-anonymous", err)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,7 +18,14 @@ type Fields map[string]Decoder
 func Key(name string) string { return strings.ReplaceAll(strings.ToLower(name), "-", "_") }
 
 // Decode is a [Decoder] of a mapping.
-func (f Fields) Decode(mapping *Node) error {
+func (f Fields) Decode(mapping *Node) error { return f.decode(mapping, strconv.Quote) }
+
+// DecodeSecret is Decode for a mapping that may hold a secret, of which a slip can make a key.
+func (f Fields) DecodeSecret(mapping *Node) error {
+	return f.decode(mapping, func(string) string { return "(not shown, as it may be a secret)" })
+}
+
+func (f Fields) decode(mapping *Node, show func(key string) string) error {
 	known := func() string { return strings.Join(slices.Sorted(maps.Keys(f)), ", ") }
 	if !isNull(mapping) && mapping.Kind != yaml.MappingNode {
 		return ErrorAt(mapping, `expected "key: value" lines with these keys: %s`, known())
@@ -25,7 +33,7 @@ func (f Fields) Decode(mapping *Node) error {
 	return eachPair(mapping, Key, func(key, value *Node) error {
 		decode := f[Key(key.Value)]
 		if decode == nil {
-			return ErrorAt(key, "unknown key %q; the keys here are %s", key.Value, known())
+			return ErrorAt(key, "unknown key %s; the keys here are %s", show(key.Value), known())
 		}
 		return decode(value)
 	})

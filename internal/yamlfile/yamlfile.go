@@ -76,7 +76,14 @@ func Decode(source []byte, root Decoder) error {
 // YAML parser rejects without naming.
 var pasted = regexp.MustCompile("(?m)^ *\t|\u00a0|^```")
 
+// unknownAnchor is the parser's one error that quotes the source, and it has no line.
+var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+
 func explainSyntax(err error, source []byte) error {
+	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
+		before, _, _ := bytes.Cut(source, []byte("*"+anchor[1]))
+		return fmt.Errorf("line %d: a value that starts with * needs quotes, or an anchor before it", 1+bytes.Count(before, []byte("\n")))
+	}
 	at := pasted.FindIndex(source)
 	if at == nil {
 		return err

@@ -120,7 +120,7 @@ type broker struct {
 func serve(t *testing.T, dir string) broker {
 	t.Helper()
 	const free = "127.0.0.1:0"
-	p := start(t, nil, built+"bin/spillway", "serve", "--data", dir, "--listen", free, "--openwire", free, "--stomp", free)
+	p := start(t, nil, built+"bin/spillway", "serve", "--data", dir, "--http", "off", "--listen", free, "--openwire", free, "--stomp", free)
 	urls := map[string]string{}
 	for urls["spillway"] == "" || urls["tcp"] == "" || urls["stomp"] == "" {
 		if url, ok := strings.CutPrefix(p.line(), "listening on "); ok {

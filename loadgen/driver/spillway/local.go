@@ -53,7 +53,7 @@ func detached(name string, args ...string) *exec.Cmd {
 }
 
 func (c *child) start(ctx context.Context, executable string, memoryLimit int64) (url string, err error) {
-	args := []string{"serve", "--data", filepath.Join(c.dir, "data"), "--listen", "127.0.0.1:0", "--openwire", "off", "--stomp", "off"}
+	args := []string{"serve", "--data", filepath.Join(c.dir, "data"), "--listen", "127.0.0.1:0", "--openwire", "off", "--stomp", "off", "--http", "off"}
 	if memoryLimit > 0 {
 		args = append(args, "--memory-limit", strconv.FormatInt(memoryLimit, 10))
 	}
