@@ -7,10 +7,13 @@ include bench/interop/interop.mk
 -include examples/examples.mk
 
 .DEFAULT_GOAL := build
-.PHONY: peers jms build test race interop examples lint bench compare compare-jms clean
+.PHONY: peers jms build dist test race interop examples lint bench compare compare-jms clean
 
 build: ## bin/spillway
 	go build -o bin/spillway ./cmd/spillway
+
+dist: ## release archives and their checksums, into dist/; PLATFORMS=linux/amd64 narrows it
+	examples/deploy/dist.sh $(PLATFORMS)
 
 test: ## every test that needs only Go
 	go test ./...
@@ -45,7 +48,7 @@ compare-jms: $(TOOLS)/activemq/libs $(lastword $(JMS_CLIENTS)) ## one Java progr
 	go test -tags interop ./bench/interop -run '^$$' -bench JMS -benchtime 1x -timeout 30m $(ARGS)
 
 clean:
-	rm -rf bin $(TOOLS)
+	rm -rf bin dist $(TOOLS)
 
 $(TOOLS)/lint/bin/golangci-lint:
 	micromamba create -y -q -p $(TOOLS)/lint -c conda-forge golangci-lint=2.12.2

@@ -37,6 +37,7 @@ type commands struct {
 	Compare     compareCmd     `cmd:"" help:"Run one scenario against several brokers."`
 	Report      reportCmd      `cmd:"" help:"Turn saved results into a report, merge them, or find regressions."`
 	Passwd      passwdCmd      `cmd:"" help:"Hash a password for the config file."`
+	Completion  completionCmd  `cmd:"" help:"Print the completions for a shell."`
 	Version     versionCmd     `cmd:"" help:"Print the version."`
 }
 

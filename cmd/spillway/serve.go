@@ -19,6 +19,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/spillway-mq/spillway"
+	"github.com/spillway-mq/spillway/client"
 	"github.com/spillway-mq/spillway/internal/certs"
 )
 
@@ -112,7 +113,23 @@ func (s *server) logSummary(ctx context.Context, cfg spillway.Config, took time.
 	if cfg.MaxDestinations > 0 {
 		summary = append(summary, "max_destinations", cfg.MaxDestinations)
 	}
+	if destinations, err := s.destinations(ctx); err == nil { // a signal may have cut it short
+		var backlog int64
+		for _, d := range destinations {
+			backlog += int64(d.Backlog)
+		}
+		summary = append(summary, "destinations", len(destinations), "backlog", backlog)
+	}
 	s.log.Info("started", append(summary, "took", took.Round(time.Millisecond).String())...)
+}
+
+func (s *server) destinations(ctx context.Context) ([]client.DestinationInfo, error) {
+	conn, err := s.broker.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.Destinations(ctx)
 }
 
 // noteUsers warns when there are first users whose passwords could be overheard.

@@ -97,10 +97,10 @@ func (c *serveCmd) validate() error {
 
 // openCerts returns nil if there is no TLS.
 func (c *serveCmd) openCerts(log *slog.Logger) (*certs.Files, error) {
-	switch {
-	case c.TLSCert+c.TLSKey+c.TLSClientCA == "":
+	if c.TLSCert+c.TLSKey+c.TLSClientCA == "" {
 		return nil, nil
-	case c.TLSCert == "" || c.TLSKey == "":
+	}
+	if c.TLSCert == "" || c.TLSKey == "" {
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
 	return certs.Open(c.TLSCert, c.TLSKey, c.TLSClientCA, log)

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"embed"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/alecthomas/kong"
+)
+
+//go:embed completion
+var completionTemplates embed.FS
+
+type completionCmd struct {
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"One of ${enum}."`
+}
+
+func (*completionCmd) Help() string {
+	return `Examples:
+
+	source <(spillway completion bash)
+	spillway completion zsh > "${fpath[1]}/_spillway"
+	spillway completion fish > ~/.config/fish/completions/spillway.fish`
+}
+
+// Run fills the shell's template from the parser's own model of the commands.
+func (c *completionCmd) Run(command *kong.Context, std *streams) error {
+	script, err := template.New(c.Shell+".tmpl").Funcs(template.FuncMap{
+		"flags":  func(n *kong.Node) []*kong.Flag { return slices.Concat(n.AllFlags(true)...) },
+		"words":  func(v *kong.Value) string { return strings.ReplaceAll(v.Enum, ",", " ") },
+		"isPath": func(f *kong.Flag) bool { return f.PlaceHolder == "FILE" || f.PlaceHolder == "DIR" },
+		// These two escape text that is between single quotes.
+		"zsh":  strings.NewReplacer(`'`, `'\''`, `\`, `\\`, `[`, `\[`, `]`, `\]`, `:`, `\:`).Replace,
+		"fish": strings.NewReplacer(`'`, `\'`, `\`, `\\`).Replace,
+	}).ParseFS(completionTemplates, "completion/"+c.Shell+".tmpl")
+	if err != nil {
+		return err
+	}
+	return script.Execute(std.out, command.Model.Leaves(true))
+}
