@@ -1,0 +1,77 @@
+// The page of one queue or topic.
+
+import { purge, remove, unsubscribe } from "./actions.js";
+import { call, reasonOf } from "./api.js";
+import { peerColumns } from "./connections.js";
+import { button, card, el, setNotice } from "./dom.js";
+import { figure, flowPanel } from "./flow.js";
+import { count, none } from "./format.js";
+import { History } from "./history.js";
+import { pageURL } from "./links.js";
+import { bodyColumn, messageList, sizeColumn } from "./messages.js";
+import { table } from "./table.js";
+
+/** @type {import("./table.js").Column<import("./api.js").Consumer>[]} */
+const consumerColumns = [
+  ...peerColumns,
+  { title: "Subscription", text: (c) => c.subscription ?? none },
+  { title: "Selector", text: (c) => c.selector ?? none },
+  { title: "Unacked", style: "number", text: (c) => count(c.unacked) },
+];
+
+/** @type {import("./table.js").Column<import("./api.js").Subscription>[]} */
+const subscriptionColumns = [
+  { title: "Name", style: "wide", text: (s) => s.name ?? none },
+  { title: "Client ID", text: (s) => s.client_id ?? none },
+  { title: "Durable", text: (s) => s.durable ? "yes" : "no" },
+  { title: "Consumers", style: "number", text: (s) => count(s.consumers) },
+  { title: "Backlog", style: "number", text: (s) => count(s.backlog) },
+  { title: "Action", style: "number", controls: (s) => s.durable ? [button("Delete", () => unsubscribe(s), "danger")] : [] },
+];
+
+/** @param {string} name @returns {import("./app.js").Page} */
+export function destinationPage(name) {
+  const isTopic = /^[a-z-]*topic:/i.test(name);
+  const history = new History();
+  const published = figure("Published");
+  const dead = figure("Dead-lettered");
+  const flow = flowPanel(published, dead);
+  const consumers = table(consumerColumns, (_, i) => String(i));
+  const consumerNote = el("span", { class: "soft" });
+  const subscriptions = table(subscriptionColumns, (s, i) => s.name ? JSON.stringify([s.name, s.client_id, s.durable]) : String(i));
+  const messages = isTopic ? undefined : messageList(name, [
+    { title: "ID", style: "wide", text: ({ message }) => message.id }, { ...bodyColumn, style: "wide" }, sizeColumn,
+  ], "No message is waiting.");
+  messages?.reload();
+
+  const problem = el("p", { class: "notice bad", role: "alert", hidden: "" });
+  const actions = el("div", { class: "heading", hidden: "" },
+    ...isTopic ? [] : [el("a", { href: pageURL("dead", name) }, "Show as dead letters")],
+    button("Purge", async () => await purge(name) && messages?.rewind(), "danger"),
+    button("Delete", async () => await remove(name) && location.replace("#/"), "danger"));
+
+  return {
+    title: name,
+    elements: [
+      el("div", { class: "heading" }, el("h1", {}, name), actions), problem, ...flow.elements,
+      card("Consumers", [consumerNote], consumers.element),
+      messages?.element ?? card("Subscriptions", [], subscriptions.element),
+    ],
+    async update(overview, signal) {
+      try {
+        const d = await call("GET destination", { name }, signal);
+        history.add(overview, d);
+        flow.show(d, history);
+        published.show(count(d.published), `${count(d.refused)} refused, ${count(d.duplicates)} duplicates`);
+        dead.show(count(d.dead_lettered), `${count(d.failed)} failed, ${count(d.expired)} expired`);
+        consumers.show(d.consumer_list, "Nothing consumes from here.");
+        setNotice(consumerNote, d.consumers > d.consumer_list.length ? `${d.consumer_list.length} of ${count(d.consumers)}, the most unacked first` : "");
+        subscriptions.show(d.subscriptions, "There are no subscriptions.");
+        setNotice(problem, "");
+        actions.hidden = false;
+      } catch (error) {
+        setNotice(problem, reasonOf(error));
+      }
+    },
+  };
+}
