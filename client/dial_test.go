@@ -61,7 +61,7 @@ func TestClientLinksNoBroker(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	for dependency := range strings.Lines(string(out)) {
-		for _, banned := range []string{"/gnet", "spillway/engine", "spillway/netio"} {
+		for _, banned := range []string{"/gnet", "spillway/engine", "spillway/netio", "spillway/loadgen", "nats-io/", "rabbitmq/", "/franz-go", "/rueidis"} {
 			if strings.Contains(dependency, banned) {
 				t.Errorf("the client links %s", dependency)
 			}
