@@ -45,6 +45,7 @@ linters:
           allow:
             - github.com/spillway-mq/spillway/codec
             - github.com/spillway-mq/spillway/engine
+            - github.com/spillway-mq/spillway/internal/jsonline
             - github.com/spillway-mq/spillway/netio
           deny:
             - pkg: github.com/spillway-mq/spillway

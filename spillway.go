@@ -26,6 +26,7 @@ import (
 	"github.com/spillway-mq/spillway/engine"
 	"github.com/spillway-mq/spillway/engine/disk"
 	"github.com/spillway-mq/spillway/netio"
+	"github.com/spillway-mq/spillway/netio/admin"
 	"github.com/spillway-mq/spillway/netio/line"
 	"github.com/spillway-mq/spillway/netio/native"
 	"github.com/spillway-mq/spillway/netio/openwire"
@@ -49,6 +50,7 @@ type Broker struct {
 	exposed  bool   // whether other machines can reach a listener that needs a login
 	engine   *engine.Engine
 	server   *netio.Server
+	admin    *admin.Server
 	protocol netio.Protocol
 	urls     []string
 	closers  []func() error // in order of opening
@@ -100,16 +102,22 @@ func (b *Broker) start(cfg Config) error {
 			unserved = append(unserved, listener{ln, p.protocol})
 		}
 	}
+	if err := b.startHTTP(); err != nil {
+		return err
+	}
 	eng, err := b.openEngine(cfg)
 	if err != nil {
 		return err
 	}
 	b.engine = eng
 	b.server = netio.NewServer(netio.Config{Engine: eng, Logger: cfg.Logger, Heartbeat: cfg.Heartbeat, LoginTimeout: cfg.LoginTimeout, MaxConnections: cfg.MaxConnections})
-	b.closers = append(b.closers, adapter.Close, b.server.Close)
+	b.closers = append(b.closers, adapter.Close, b.server.Close, b.admin.Drain)
 	for len(unserved) > 0 && err == nil {
 		err = b.server.Serve(unserved[0].Listener, unserved[0].protocol)
 		unserved = unserved[1:]
+	}
+	if err == nil {
+		b.admin.Ready(eng)
 	}
 	return err
 }
@@ -135,6 +143,7 @@ type listener struct {
 
 func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
 	settings := cfg.engineConfig()
+	settings.Observer = b.admin.Observer()
 	if !cfg.InMemory {
 		dir, err := disk.OpenDir(cfg.DataDir)
 		if err != nil {
@@ -155,7 +164,7 @@ func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
 }
 
 // URLs returns what a client dials for each address: those of [Config.Listen],
-// then OpenWire's (tcp://), STOMP's and the line protocol's.
+// then OpenWire's (tcp://), STOMP's, the line protocol's, HTTP's and the probe's.
 func (b *Broker) URLs() []string { return slices.Clone(b.urls) }
 
 // Reload replaces the users and the policies. Whoever loses a right or a password

@@ -167,6 +167,9 @@ func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted boo
 	case !slices.Contains(d.blocked, p):
 		d.blocked = append(d.blocked, p)
 	}
+	if refusal != nil {
+		d.counts.Refused++
+	}
 	return taken, true, refusal
 }
 

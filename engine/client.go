@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -38,6 +39,7 @@ type Client struct {
 	*identity
 	access           *Access
 	protocol, remote string
+	since            time.Time
 	wake             func()
 	ready            atomic.Bool
 	evicted          atomic.Pointer[codec.Error]
@@ -92,7 +94,7 @@ func (e *Engine) Connect(o ClientOptions) (*Client, error) {
 	for _, older := range id.clients {
 		older.evict(errReconnected)
 	}
-	c := &Client{engine: e, identity: id, access: o.Access, protocol: o.Protocol, remote: o.Remote, wake: o.Wake}
+	c := &Client{engine: e, identity: id, access: o.Access, protocol: o.Protocol, remote: o.Remote, since: time.Now(), wake: o.Wake}
 	c.ready.Store(len(id.clients) == 0)
 	id.clients = append(id.clients, c)
 	return c, nil

@@ -58,6 +58,7 @@ func (o *ConsumerOptions) validate(clientID string) error {
 // they are acknowledged.
 type Consumer struct {
 	engine *Engine
+	client *Client
 	wake   func()
 	err    atomic.Pointer[codec.Error]
 	memory int64
@@ -107,7 +108,7 @@ func (client *Client) NewConsumer(o ConsumerOptions, wake func()) (*Consumer, er
 		return nil, err
 	}
 	c := &Consumer{
-		engine: e, wake: wake, memory: consumerMemory + by.memory(), from: o.From, filter: by,
+		engine: e, client: client, wake: wake, memory: consumerMemory + by.memory(), from: o.From, filter: by,
 		wildcard: o.From.IsPattern() && o.From.Kind == codec.Queue, exclusive: o.Exclusive, browser: o.Browse,
 	}
 	c.holds, c.mayHold = o.Holds || o.MayHold || o.Transaction != nil, o.MayHold

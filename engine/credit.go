@@ -117,8 +117,14 @@ func (p *Producer) hold(why shortage) *codec.Error {
 		p.heldSince = time.Now()
 	}
 	held, engine := time.Since(p.heldSince), p.dest.engine
+	if why == diskFull {
+		engine.store.crowded.Store(p.fullest())
+	}
 	if held >= engine.holdTimeout && why != journalBehind {
 		p.needed = 0
+		p.dest.lock()
+		p.dest.counts.Refused++
+		p.dest.unlock()
 		return engine.refusal(p.fullest(), why)
 	}
 	p.retry = time.AfterFunc(min(time.Millisecond+held/4, 250*time.Millisecond), p.wake)

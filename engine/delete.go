@@ -123,6 +123,7 @@ func (e *Engine) remove(d *destination) {
 	}
 	d.stopAlarm()
 	d.removed.Store(true)
+	e.departed.Add(d.allCounts())
 	e.budget.addFixed(-destinationMemory - int64(len(d.name.Name)+len(d.lanes)*laneMemory))
 	d.unlock()
 

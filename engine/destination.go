@@ -19,6 +19,7 @@ type destination struct {
 	currentPolicy atomic.Pointer[Policy]
 	owner         *identity    // of a temporary one
 	held          atomic.Int64 // bytes that it keeps, in memory or on disk
+	redelivered   atomic.Int64
 	durableSubs   atomic.Int32
 	journalled    atomic.Bool // whether any record may name it
 	thinned       atomic.Bool // whether some chunk is mostly settled
@@ -41,7 +42,7 @@ type destination struct {
 }
 
 // counts is since the broker started.
-type counts struct{ Published, Acked, Duplicates, Failed, Expired, DeadLettered int64 }
+type counts struct{ Published, Acked, Duplicates, Failed, Expired, DeadLettered, Refused int64 }
 
 func newDestination(e *Engine, name codec.Destination, number uint64) *destination {
 	d := &destination{engine: e, name: name, number: number, isPattern: name.IsPattern()}
@@ -157,6 +158,10 @@ func (d *destination) addStored(ref spill.Ref, sign int64) {
 func (d *destination) info() codec.DestinationInfo {
 	d.lock()
 	defer d.unlock()
+	return d.infoLocked()
+}
+
+func (d *destination) infoLocked() codec.DestinationInfo {
 	n := d.counts
 	info := codec.DestinationInfo{
 		Destination: d.name, Producers: d.producers, Subscriptions: d.describeNamed(),

@@ -43,6 +43,8 @@ type Config struct {
 	Policies        []Policy
 	// Users, if there are any, are the only ones who may log in.
 	Users []User
+	// Observer, if set, is told what only shows as it happens.
+	Observer Observer
 
 	fileSize int64 // of journal segments and spill files; tests make it tiny
 }
@@ -80,6 +82,7 @@ func (c *Config) Validate() error {
 // Engine is a broker without its connections.
 type Engine struct {
 	log                  *slog.Logger
+	observer             Observer
 	maxBodySize          int
 	maxSubscriberBacklog int64
 	holdTimeout          time.Duration
@@ -115,6 +118,7 @@ func newEngine(cfg Config) *Engine {
 	memory := cmp.Or(cfg.MemoryLimit, DefaultMemoryLimit)
 	e := &Engine{
 		log:                  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		observer:             cmp.Or[Observer](cfg.Observer, noObserver{}),
 		maxBodySize:          int(min(int64(cmp.Or(cfg.MaxBodySize, codec.DefaultMaxBodySize)), memory/2)),
 		maxSubscriberBacklog: cmp.Or(cfg.SubscriberLimit, DefaultSubscriberLimit),
 		holdTimeout:          cmp.Or(cfg.HoldTimeout, DefaultHoldTimeout),

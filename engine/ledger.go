@@ -16,6 +16,7 @@ type ledger struct {
 	nextTag      uint64
 	unacked      extents[unackedRun]
 	settling     []*settlement // one for each open transaction that it has acknowledged in
+	held         atomic.Int64  // messages, with those that an open transaction has acknowledged
 	settledBelow atomic.Uint64 // it holds no earlier tag
 	seenBelow    uint64        // it has acknowledged a tag this high, if only in a transaction
 	chargedRuns  int           // how many runs the budget knows of
@@ -62,6 +63,10 @@ func (c *Consumer) record(d *Delivery, u unackedRun) {
 	if !c.browser {
 		merge(&c.unacked, extent[unackedRun]{span{d.Tag, c.nextTag}, u})
 		c.charge()
+		c.held.Add(int64(d.Count))
+		if d.Redeliveries > 0 {
+			u.cursor.lane.dest.redelivered.Add(int64(d.Count))
+		}
 	}
 }
 
@@ -109,13 +114,16 @@ func (c *Consumer) take(list *extents[unackedRun], tags span, use func(*cursor, 
 		}
 	}
 	if tags.len() > 0 {
+		var taken uint64
 		list.remove(tags, func(tags span, u unackedRun) {
 			if u.cursor != from {
 				flush()
 				from = u.cursor
 			}
 			u.addTo(&c.scratch, tags)
+			taken += tags.len()
 		})
+		c.held.Add(-int64(taken))
 	}
 	flush()
 	c.noteSettled()
@@ -144,7 +152,7 @@ func (c *Consumer) AckIn(tx *Transaction, first, count uint64) error {
 	}
 	if tx == nil {
 		c.takeLocked(span{first, first + count}, func(from *cursor, messages *seqSet) {
-			from.lane.dest.counts.Acked += messages.count(everything)
+			from.lane.countAcks(messages)
 			from.ack(messages)
 		})
 		return nil

@@ -180,13 +180,16 @@ func (s *subscription) consumerCount() int {
 
 // Unsubscribe removes a durable subscription that has no consumer, with its
 // backlog. [Engine.Sync] tells when that is final.
-func (c *Client) Unsubscribe(name string) (err error) {
+func (c *Client) Unsubscribe(name string) error { return c.UnsubscribeFor(c.clientID, name) }
+
+// UnsubscribeFor is Unsubscribe for a subscription under any client id.
+func (c *Client) UnsubscribeFor(clientID, name string) (err error) {
 	e := c.engine
 	e.naming.Lock()
-	s := e.subscriptions[subscriptionName{c.clientID, name, true}]
+	s := e.subscriptions[subscriptionName{clientID, name, true}]
 	switch {
 	case s == nil:
-		err = codec.Errorf(codec.CodeNotFound, "there is no durable subscription %.80q under the client id %q", name, c.clientID)
+		err = codec.Errorf(codec.CodeNotFound, "there is no durable subscription %.80q under the client id %.80q", name, clientID)
 	case !c.mayEnd(s):
 		err = errForeign(name)
 	case s.consumerCount() > 0:

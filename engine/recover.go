@@ -23,6 +23,7 @@ func (e *Engine) openStore(cfg Config) error {
 	}
 	e.store = s
 	wakeKeeper := func() { signal(s.chores) }
+	e.observer.Recovering("reading the checkpoint and the spill files")
 	var m *manifest
 	var err error
 	if s.manifest, m, err = openManifest(s.fs); err != nil {
@@ -37,16 +38,19 @@ func (e *Engine) openStore(cfg Config) error {
 	if err := cmp.Or(s.findReserve(), s.chooseFileSize(cfg)); err != nil {
 		return err
 	}
+	e.observer.Recovering("replaying the journal")
 	s.journal, err = journal.Open(journalDisk{s.fs, s}, m.position, journal.Options[record]{
 		SegmentSize: s.fileSize,
 		Replay:      s.replay,
 		Apply:       s.commit,
 		Changed:     wakeKeeper,
+		Synced:      e.observer.Synced,
 	})
 	if err != nil {
 		s.spill.Abandon()
 		return err
 	}
+	e.observer.Recovering("checking the queues")
 	if err := cmp.Or(s.resume(), s.measureVolume()); err != nil {
 		_ = s.journal.Close()
 		s.spill.Abandon()
@@ -73,6 +77,7 @@ func (s *store) replay(data []byte) error {
 	if err != nil {
 		return fmt.Errorf("a journal record cannot be read: %w", err)
 	}
+	s.engine.observer.Replayed(len(data))
 	// With no space to spill, recovery goes on in memory: the journal is short.
 	if s.engine.budget.tight() && s.spillErr.get() == nil {
 		s.report(&s.spillErr, "spill", s.relieve(0))

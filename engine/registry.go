@@ -23,7 +23,8 @@ type registry struct {
 	byName     map[codec.Destination]*destination
 	byNumber   []*destination // only appended to or replaced, so a copy of the slice is a snapshot
 	lastNumber uint64
-	tombstones int // removed destinations that are still in byNumber
+	tombstones int    // removed destinations that are still in byNumber
+	departed   Counts // of the destinations that have been removed
 
 	subscriptions map[subscriptionName]*subscription
 	identities    map[string]*identity // by connection id

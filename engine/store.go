@@ -36,8 +36,9 @@ type store struct {
 	volume      atomic.Int64 // what our files and the free space add up to
 	uncommitted atomic.Int64 // records
 	spilled     atomic.Int64
-	reserved    atomic.Int64 // the size of the reserve file
-	deleted     atomic.Int64 // destinations, since the last checkpoint
+	reserved    atomic.Int64                // the size of the reserve file
+	deleted     atomic.Int64                // destinations, since the last checkpoint
+	crowded     atomic.Pointer[destination] // the last whose sender had to wait for disk space
 	spillErr    fault
 	keeperErr   fault
 

@@ -132,7 +132,7 @@ func (t *Transaction) finish() {
 		if d := from.lane.dest; !from.sub.retired {
 			list = append(list, o)
 			d.lock()
-			d.counts.Acked += o.messages.count(everything)
+			from.lane.countAcks(&o.messages)
 			d.unlock()
 		}
 	}

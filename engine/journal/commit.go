@@ -38,6 +38,7 @@ func (j *Journal[T]) commit(staged []byte, records []record) int {
 	for closing := false; ; {
 		err := j.writer.write()
 		if err == nil {
+			j.synced(j.writer.took)
 			return n
 		}
 		if closing {

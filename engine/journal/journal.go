@@ -6,6 +6,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/spillway-mq/spillway/engine/disk"
 )
@@ -51,6 +52,8 @@ type Options[T any] struct {
 	// a checkpoint could retire one, and when Stats().Err changes. It must not
 	// block, and may be called from several goroutines, even before Open returns.
 	Changed func()
+	// Synced is told how long each group took to write and sync. It must not block.
+	Synced func(time.Duration)
 }
 
 // Stats describes a journal at about one moment.
@@ -66,6 +69,7 @@ type Stats struct {
 type Journal[T any] struct {
 	apply   func([]T, error)
 	changed func()
+	synced  func(time.Duration)
 	queue   queue[T]
 	pool    *pool
 	writer  *writer
@@ -84,12 +88,15 @@ type Journal[T any] struct {
 // Segments before from are recycled, so the checkpoint that holds from must be
 // durable but for its directory entry, which Open syncs.
 func Open[T any](fs disk.FS, from Position, opts Options[T]) (*Journal[T], error) {
-	j := &Journal[T]{apply: opts.Apply, changed: opts.Changed}
+	j := &Journal[T]{apply: opts.Apply, changed: opts.Changed, synced: opts.Synced}
 	if j.apply == nil {
 		j.apply = func([]T, error) {}
 	}
 	if j.changed == nil {
 		j.changed = func() {}
+	}
+	if j.synced == nil {
+		j.synced = func(time.Duration) {}
 	}
 	j.pool = newPool(fs, max(2*blockSize, roundUp(cmp.Or(opts.SegmentSize, defaultSegmentSize))), j.changed)
 	end, err := recoverSegments(j.pool, from, opts.Replay)

@@ -1,0 +1,188 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/netio/admin/dashboard"
+)
+
+// endpoint returns what to answer in JSON, or nil if it has answered by itself.
+type endpoint struct {
+	serve      func(*request) (any, error)
+	parameters string
+}
+
+// endpoints is by path and method. An http.ServeMux would answer in plain text,
+// and redirect to paths that lack a host's prefix.
+var endpoints = map[string]map[string]endpoint{
+	"/api/v1/overview":     {"GET": {(*request).overview, ""}},
+	"/api/v1/destinations": {"GET": {(*request).destinations, "filter kind sort order offset limit"}},
+	"/api/v1/destination":  {"GET": {(*request).destination, "name"}, "DELETE": {(*request).delete, "name"}},
+	"/api/v1/connections":  {"GET": {(*request).connections, "offset limit"}},
+	"/api/v1/messages":     {"GET": {(*request).browse, "name selector offset limit"}, "POST": {(*request).send, "name"}},
+	"/api/v1/body":         {"GET": {(*request).body, "name id"}},
+	"/api/v1/purge":        {"POST": {(*request).purge, "name"}},
+	"/api/v1/requeue":      {"POST": {(*request).requeue, "name selector"}},
+	"/api/v1/subscription": {"DELETE": {(*request).unsubscribe, "subscription client_id"}},
+	"/metrics":             {"GET": {(*request).scrape, ""}},
+}
+
+var (
+	files       = dashboard.Handler()
+	errStopping = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
+)
+
+// Handler serves everything, to those who log in.
+func (s *Server) Handler() http.Handler { return s.handler(false) }
+
+// ProbeHandler serves only health and metrics, to anyone.
+func (s *Server) ProbeHandler() http.Handler { return s.handler(true) }
+
+func (s *Server) handler(probe bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			if p := recover(); p != nil {
+				s.cfg.Logger.Error("an HTTP request has panicked", "panic", p, "stack", string(debug.Stack()))
+				panic(http.ErrAbortHandler)
+			}
+		}()
+		setSafetyHeaders(w.Header())
+		allowTime(w, requestTimeout)
+		path := "/" + strings.TrimPrefix(r.URL.Path, "/") // http.StripPrefix may have taken the slash
+		if path == "/healthz" || path == "/readyz" {
+			s.serveHealth(w, path == "/readyz")
+		} else if err := s.route(w, r, path, probe); err != nil {
+			writeError(w, err)
+		}
+	})
+}
+
+// allowTime bounds the reading of a request by work, and gives its answer longer.
+func allowTime(w http.ResponseWriter, work time.Duration) {
+	control := http.NewResponseController(w) // a host's writer may have no deadlines
+	_ = control.SetReadDeadline(time.Now().Add(work + time.Second))
+	_ = control.SetWriteDeadline(time.Now().Add(work + requestTimeout))
+}
+
+func (s *Server) route(w http.ResponseWriter, r *http.Request, path string, probe bool) (err error) {
+	methods := endpoints[path]
+	profile, isProfile := strings.CutPrefix(path, "/debug/pprof/")
+	isFile := methods == nil && !isProfile && !strings.HasPrefix(path, "/api/")
+	if err = s.checkHost(r); err == nil && !isFile { // a link may lead to the dashboard
+		err = checkOrigin(r)
+	}
+	e := s.engine.Load()
+	switch {
+	case err != nil:
+		return err
+	case probe && path != "/metrics":
+		return codec.Errorf(codec.CodeNotFound, "this listener has only /healthz, /readyz and /metrics")
+	case s.stopping.Load():
+		return errStopping
+	case e == nil:
+		return codec.Errorf(codec.CodeShutdown, "the broker is still recovering")
+	}
+
+	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+	defer cancel()
+	defer context.AfterFunc(s.ended, cancel)()
+	q := &request{server: s, engine: e, ctx: ctx, w: w, http: r, woken: make(chan struct{}, 1)}
+	if !probe {
+		if q.access, err = logIn(ctx, e, r); err != nil {
+			return err
+		}
+	}
+	switch {
+	case isFile:
+		files.ServeHTTP(w, r)
+		return nil
+	case isProfile && s.cfg.Pprof:
+		return q.profile(profile)
+	case methods == nil:
+		return codec.Errorf(codec.CodeNotFound, "there is nothing at %.80q", path)
+	}
+	return q.call(methods)
+}
+
+func (q *request) call(methods map[string]endpoint) (err error) {
+	to, ok := methods[q.http.Method]
+	if !ok {
+		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
+		q.w.Header().Set("Allow", allowed)
+		writeJSON(q.w, http.StatusMethodNotAllowed, failureOf(codec.Errorf(codec.CodeProtocol, "this path takes only %s", allowed)))
+		return nil
+	}
+	// A selector that is misspelt or badly encoded must not come to mean every message.
+	if q.query, err = url.ParseQuery(q.http.URL.RawQuery); err != nil {
+		return codec.Errorf(codec.CodeProtocol, "the query is not URL-encoded: %v", err)
+	}
+	for key, values := range q.query {
+		if !slices.Contains(strings.Fields(to.parameters), key) || len(values) > 1 {
+			return codec.Errorf(codec.CodeProtocol, "the parameter %.40q is unknown or repeated; this request takes [%s]", key, to.parameters)
+		}
+	}
+	slots := q.server.changing
+	if q.http.Method == http.MethodGet {
+		slots = q.server.reading
+	} else if q.http.ContentLength != 0 && !strings.HasSuffix(q.http.URL.Path, "messages") {
+		return codec.Errorf(codec.CodeProtocol, "this request takes no body; its parameters go in the query")
+	}
+	select {
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
+	case <-q.ctx.Done():
+		return codec.Errorf(codec.CodeLimit, "the broker is busy with %d other requests", cap(slots))
+	}
+	defer q.unreserve()
+	answer, err := to.serve(q)
+	if slots == q.server.changing {
+		q.server.census.expire()
+	}
+	if err == nil && answer != nil {
+		writeJSON(q.w, http.StatusOK, answer)
+	}
+	return err
+}
+
+func writeJSON(w http.ResponseWriter, status int, answer any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(answer) // the client has left
+}
+
+func failureOf(err *codec.Error) any {
+	return map[string]any{"error": map[string]any{"code": err.Code, "reason": err.Reason}}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	failure, status := codec.AsError(err), http.StatusInternalServerError
+	switch failure.Code {
+	case codec.CodeProtocol, codec.CodeDestination, codec.CodeInvalidMessage, codec.CodeSelector:
+		status = http.StatusBadRequest
+	case codec.CodeLogin:
+		status = http.StatusUnauthorized
+		w.Header().Set("WWW-Authenticate", `Basic realm="Spillway", charset="UTF-8"`)
+	case codec.CodeDenied:
+		status = http.StatusForbidden
+	case codec.CodeNotFound:
+		status = http.StatusNotFound
+	case codec.CodeInUse:
+		status = http.StatusConflict
+	case codec.CodeTooLarge:
+		status = http.StatusRequestEntityTooLarge
+	case codec.CodeLimit, codec.CodeFull, codec.CodeTimeout, codec.CodeShutdown, codec.CodeRolledBack:
+		status = http.StatusServiceUnavailable
+	case codec.CodeStorage:
+		status = http.StatusInsufficientStorage
+	}
+	writeJSON(w, status, failureOf(failure))
+}
