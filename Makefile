@@ -25,9 +25,10 @@ peers: $(PEERS) ## other brokers, into .tools/
 
 jms: $(JMS_CLIENTS) ## ActiveMQ's Java clients and the suite for each, into .tools/
 
-interop: peers jms ## the tests against other brokers, and with their clients
+interop: peers jms $(TOOLS)/bin/promtool ## the tests against other brokers, and with their clients
 	go test -count=1 -tags interop ./bench/interop
 	go test -p 1 -count=1 -tags interop ./loadgen/driver/... ./netio/stomp
+	go test -count=1 -tags interop -run Promtool ./netio/admin
 
 examples: $(TOOLS)/databases/bin/postgres ## the examples, and client/sqlonce, on real databases
 	cd examples && PATH="$(TOOLS)/databases/bin:$$PATH" go test -count=1 -timeout 60s ./...
@@ -55,3 +56,10 @@ $(TOOLS)/lint/bin/golangci-lint:
 
 $(TOOLS)/databases/bin/postgres:
 	micromamba create -y -q -p $(TOOLS)/databases -c conda-forge postgresql=18.6 mysql-server=9.6.0 redis-server=8.8.0
+
+# conda-forge's prometheus comes without it.
+$(TOOLS)/bin/promtool:
+	mkdir -p $(TOOLS)/bin $(TOOLS)/prometheus
+	cd $(TOOLS)/prometheus && { apt-get download prometheus || { apt-get update -qq && apt-get download prometheus; }; }
+	dpkg-deb --fsys-tarfile $(TOOLS)/prometheus/*.deb | tar -xC $(TOOLS)/bin --strip-components 3 ./usr/bin/promtool
+	rm -r $(TOOLS)/prometheus
