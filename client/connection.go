@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
@@ -20,6 +21,7 @@ import (
 type Connection struct {
 	dialers      []dialer
 	hello        codec.Hello
+	tls          *tls.Config
 	reconnectFor time.Duration
 	onReconnect  func(cause error)
 
@@ -54,7 +56,7 @@ func ClientID(id string) ConnectionOption { //nolint:revive // the name that JMS
 	return func(c *Connection) { c.hello.ClientID = id }
 }
 
-// Login gives a user name and password, in place of any in the URL.
+// Login gives a user name and password, each for a URL that has none.
 func Login(user, password string) ConnectionOption {
 	return func(c *Connection) { c.hello.User, c.hello.Password = user, password }
 }
@@ -75,12 +77,16 @@ func OnReconnect(f func(cause error)) ConnectionOption {
 // closes in the end. It calls dial again to reconnect, until that fails with
 // [ErrShutdown]. Most programs call [Dial] instead.
 func Open(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error), options ...ConnectionOption) (*Connection, error) {
-	return open(ctx, []dialer{dial}, options)
+	c := newConnection(options)
+	c.dialers = []dialer{dial}
+	if err := c.open(ctx); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
-func open(ctx context.Context, dialers []dialer, options []ConnectionOption) (*Connection, error) {
+func newConnection(options []ConnectionOption) *Connection {
 	c := &Connection{
-		dialers:      dialers,
 		hello:        codec.Hello{Version: codec.Version, Connection: rand.Text()},
 		reconnectFor: defaultReconnectFor,
 		done:         make(chan struct{}),
@@ -91,16 +97,20 @@ func open(ctx context.Context, dialers []dialer, options []ConnectionOption) (*C
 	for _, option := range options {
 		option(c)
 	}
+	return c
+}
+
+func (c *Connection) open(ctx context.Context) error {
 	w, err := c.connectFirst(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	c.current, c.cancel, c.closeOnce = w, cancel, sync.OnceValue(c.close)
 	c.requester.init(c)
 	c.senders.init(c)
 	go c.supervise(lifetime, w)
-	return c, nil
+	return nil
 }
 
 // Done is closed when the connection has ended for good.

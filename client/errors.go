@@ -15,6 +15,9 @@ var (
 	ErrInvalidURL = errors.New("invalid broker URL")
 	// ErrUnreachable means that no broker answered at the URL.
 	ErrUnreachable = errors.New("cannot reach a broker")
+	// ErrTLS means that a certificate cannot be read or has failed a check, at
+	// either end, or that the broker does not speak TLS.
+	ErrTLS = errors.New("cannot use TLS")
 	// ErrConnectionLost means that the connection ended, and not by Close, or
 	// that a reconnect interrupted the call.
 	ErrConnectionLost = errors.New("lost the connection to the broker")

@@ -35,7 +35,9 @@ func (c *Connection) connect(ctx context.Context) (w *wire, gone bool, err error
 		if gone = errors.Is(err, ErrShutdown); err == nil {
 			w, err = c.greet(attempt, transport)
 		}
-		if cancel(); err == nil || errors.Is(err, ErrInUse) {
+		if cancel(); errors.Is(err, ErrLogin) {
+			return nil, true, err
+		} else if err == nil || errors.Is(err, ErrInUse) {
 			break
 		}
 	}

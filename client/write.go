@@ -105,6 +105,9 @@ func (w *writeBatch) flush(to io.Writer) error {
 	}
 	w.unsent = w.parts
 	_, err := w.unsent.WriteTo(to)
+	if secure, ok := to.(*secureSocket); ok && err == nil {
+		err = secure.Flush()
+	}
 	for _, p := range w.lenders {
 		p.takeBack()
 	}

@@ -53,6 +53,7 @@ func schemes(executable string) map[string]scheme {
 		"inproc":          {open: spillway.InProcess},
 		"unix":            {open: spillway.Open},
 		"spillway":        {open: spillway.Open, port: "7420"},
+		"spillways":       {open: spillway.Open, port: "7420", tls: true},
 		"nats":            {open: nats.Open, port: "4222"},
 		"jetstream":       {open: nats.OpenJetStream, port: "4222"},
 		"redis":           {open: redis.Open, port: "6379", path: true},

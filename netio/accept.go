@@ -29,6 +29,8 @@ func (t tokens) tryTake() bool {
 	}
 }
 
+func (t tokens) take() { t <- struct{}{} }
+
 func (t tokens) giveBack() { <-t }
 
 // maxSockets leaves descriptors for the journal and the spill files, for
@@ -86,22 +88,27 @@ func spareDescriptor(nc net.Conn) (err error) {
 }
 
 func (s *Server) enroll(nc net.Conn, ln *Listener, protocol Protocol, loops []*loop) error {
-	remote := nc.RemoteAddr().String()
-	if addr, ok := nc.LocalAddr().(*net.UnixAddr); ok {
-		remote = "a client of " + addr.Name // it has no address of its own
-	}
-	sock := &socket{conn: Conn{server: s, remote: remote, protocol: ln.scheme}, protocol: protocol, slot: s.descriptors}
+	slot := s.descriptors
+	var refusal error
 	if !s.descriptors.tryTake() {
 		select {
 		case s.descriptors <- struct{}{}:
 		case s.refusals <- struct{}{}:
-			sock.slot = s.refusals
-			sock.refusal = codec.Errorf(codec.CodeLimit,
+			slot = s.refusals
+			refusal = codec.Errorf(codec.CodeLimit,
 				"the broker's descriptor limit allows only %d connections; raise it with ulimit -n", cap(s.descriptors))
 		case <-s.closed:
 			return nc.Close()
 		}
 	}
+	if tcp, ok := nc.(*net.TCPConn); ok && ln.TLS != nil {
+		return s.serveTLS(tcp, ln, protocol, slot, refusal)
+	}
+	remote := nc.RemoteAddr().String()
+	if addr, ok := nc.LocalAddr().(*net.UnixAddr); ok {
+		remote = "a client of " + addr.Name // it has no address of its own
+	}
+	sock := &socket{conn: Conn{server: s, remote: remote, protocol: ln.scheme}, protocol: protocol, slot: slot, refusal: refusal}
 	l := slices.MinFunc(loops, func(a, b *loop) int { return cmp.Compare(a.sockets.Load(), b.sockets.Load()) })
 	sock.loop = l
 	l.sockets.Add(1)

@@ -62,13 +62,15 @@ type Conn struct {
 	remote   string
 	protocol string
 	session  Session
-	pausable Pausable // the session, if it is one
-	socket   *socket  // nil for a pipe
+	pausable Pausable                                      // the session, if it is one
+	socket   interface{ received() (received, lost bool) } // nil for a pipe
+	memory   int64                                         // what its transport needs beside connMemory
 	waits    Waits
 	wake     func() // makes the transport call advance, when it next can send
 	nudge    func() // the same, even if nobody reads; not for a session's methods
 	out      output
 	paused   bool // whether Full has told the session to stop
+	copied   int  // what its transport holds of out in a buffer of its own
 	lent     int  // its part of the server's unread
 
 	phase      phase
@@ -112,7 +114,7 @@ func (c *Conn) reserve() (err error) {
 	if n := s.admitted.Add(c.places()); !c.trusted && s.maxConnections > 0 && n > int64(s.maxConnections) {
 		err = codec.Errorf(codec.CodeLimit, "the broker is at its limit of %d connections", s.maxConnections)
 	} else {
-		err = s.engine.Reserve(connMemory)
+		err = s.engine.Reserve(connMemory + c.memory)
 	}
 	if err != nil {
 		s.admitted.Add(-c.places())
@@ -174,6 +176,9 @@ func (c *Conn) endInput() {
 
 func (c *Conn) receive(data []byte) {
 	if c.silentBeats = 0; !c.loggedIn {
+		if c.beforeLogin == 0 && startsTLS(data) {
+			c.end(errHasNoTLS)
+		}
 		c.beforeLogin += len(data)
 	}
 	if c.phase == serving {
@@ -217,6 +222,9 @@ func (c *Conn) advance() {
 		c.enter(lingering)
 		if c.session != nil { // its protocol may have panicked
 			c.guard(func() error { c.session.Farewell(c.reason); return nil })
+		}
+		if c.reason == errHasNoTLS && c.out.size == 0 {
+			c.Write([]byte(c.reason.Reason)) // any text tells a TLS client more than a hang-up does
 		}
 		c.closeSession()
 	}
@@ -294,7 +302,7 @@ func (c *Conn) close() {
 	c.out.discard(c.out.size)
 	c.account()
 	if c.reserved {
-		c.server.engine.Unreserve(connMemory)
+		c.server.engine.Unreserve(connMemory + c.memory)
 		c.server.admitted.Add(-c.places())
 	}
 	c.server.forget(c)

@@ -23,7 +23,7 @@ func endQuickly(s *netio.Server) { s.SetEndTimeout(50 * time.Millisecond) }
 // however few cores there are, which t.Parallel does not allow.
 func inParallel(t *testing.T, test func(t *testing.T, transport string)) {
 	done := make(chan bool)
-	transports := []string{wire.TCP, wire.Unix, wire.Pipe}
+	transports := []string{wire.TCP, wire.Unix, wire.Pipe, wire.TLS}
 	for _, transport := range transports {
 		go func() { done <- t.Run(transport, func(t *testing.T) { test(t, transport) }) }()
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -80,7 +81,7 @@ func (s *socket) onClose(cause error) {
 }
 
 // await calls then, on another goroutine, once f has one of events or is closed.
-func await(f *os.File, events int16, then func()) {
+func await(f syscall.Conn, events int16, then func()) {
 	raw, _ := f.SyscallConn() // fails only for a nil file
 	wait := raw.Read
 	if events == unix.POLLOUT {

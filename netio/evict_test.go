@@ -11,7 +11,14 @@ import (
 
 func TestStalledReadersThatFillMemoryAreEvicted(t *testing.T) {
 	t.Parallel()
-	b := wire.Start(t, wire.Options{Transport: wire.Unix, Engine: engine.Config{FS: disktest.New(), MemoryLimit: 8 << 20}})
+	for _, transport := range []string{wire.Unix, wire.TLS} {
+		t.Run(transport, func(t *testing.T) { evictStalledReaders(t, transport) })
+	}
+}
+
+func evictStalledReaders(t *testing.T, transport string) {
+	t.Parallel()
+	b := wire.Start(t, wire.Options{Transport: transport, Engine: engine.Config{FS: disktest.New(), MemoryLimit: 8 << 20}})
 	const readers, count, size = 16, 100, 500 << 10
 	fill(b, "q", count, size)
 	idle := b.Connect()

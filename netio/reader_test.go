@@ -92,6 +92,8 @@ func TestStalledReadersTakeBoundedMemory(t *testing.T) {
 		{wire.TCP, 1, 4 * netio.FullAt},
 		{wire.Unix, 1, 4 * netio.FullAt},
 		{wire.Unix, 200, 16 << 20}, // not 200 times as much
+		{wire.TLS, 1, 8 * netio.FullAt},
+		{wire.TLS, 100, 24 << 20}, // both ends of each are on this heap
 		{wire.Pipe, 1000, 24 << 20},
 	} {
 		t.Run(fmt.Sprint(test.readers, " on ", test.transport), func(t *testing.T) {

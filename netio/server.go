@@ -48,6 +48,7 @@ type Server struct {
 	running     sync.WaitGroup // the acceptors and the sweeps
 	descriptors tokens         // one for each socket that is served, and each that is watched
 	refusals    tokens         // one for each socket that is being turned away
+	handshakes  handshakes
 
 	admitting sync.RWMutex // orders a new pipe before or after closing
 	closing   atomic.Bool
@@ -74,6 +75,7 @@ func NewServer(cfg Config) *Server {
 		loopCount:      loopCount,
 		descriptors:    make(tokens, maxSockets(loopCount)),
 		refusals:       make(tokens, refusalSlots),
+		handshakes:     newHandshakes(cfg.Engine.MemoryLimit(), loopCount),
 		closed:         make(chan struct{}),
 		conns:          map[*Conn]struct{}{},
 	}

@@ -92,11 +92,13 @@ func (s *socket) advance() bool {
 	return true
 }
 
-func (s *socket) received() (received, lost bool) {
-	state := []unix.PollFd{{Fd: int32(s.fd)}}
+func (s *socket) received() (received, lost bool) { return reachedPeer(s.fd, s.broken) }
+
+func reachedPeer(fd int, broken bool) (received, lost bool) {
+	state := []unix.PollFd{{Fd: int32(fd)}}
 	_, _ = unix.Poll(state, 0)
-	lost = s.broken || state[0].Revents&unix.POLLERR != 0
-	return !lost && unacknowledged(s.fd) == 0, lost
+	lost = broken || state[0].Revents&unix.POLLERR != 0
+	return !lost && unacknowledged(fd) == 0, lost
 }
 
 func (s *socket) write() {

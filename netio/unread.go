@@ -48,7 +48,7 @@ func (c *Conn) account() (grown bool) {
 	if held := int64(c.out.held); held != c.held.Load() {
 		c.held.Store(held)
 	}
-	change := max(c.out.buffered-ownBuffers, 0) - c.lent
+	change := max(c.out.buffered+c.copied-ownBuffers, 0) - c.lent
 	if change != 0 {
 		c.lent += change
 		c.server.unread.Add(int64(change))

@@ -20,7 +20,7 @@ type badInput struct {
 
 var badGreetings = []badInput{
 	{"HTTP", []byte("GET / HTTP/1.1\r\n\r\n"), codec.CodeProtocol, "starts with a hello"},
-	{"TLS", []byte("\x16\x03\x01\x02\x00\x01"), codec.CodeProtocol, "starts with a hello"},
+	{"TLS", []byte("\x16\x03\x01\x02\x00\x01"), codec.CodeProtocol, "this port does not"},
 	{"OpenWire", []byte("\x00\x00\x00\x0e\x01ActiveMQ\x00\x00\x00\x0c\x00"), codec.CodeProtocol, "Spillway's native protocol"},
 	{"request first", wire.Request(codec.Request{Op: codec.OpStats}), codec.CodeProtocol, "starts with a hello"},
 	{"huge hello", wire.Header(codec.FrameHello, 1<<31-1), codec.CodeProtocol, "over the limit of 4096"},

@@ -39,7 +39,14 @@ func (b *broker) prepareDestinations(ctx context.Context) error {
 	case b.spec.Existing:
 		_, err := b.backlog(ctx)
 		return err
-	case b.spec.DryRun:
+	}
+	for _, d := range b.destinations {
+		// The name is new, so this only shows whether the run could clear up after itself.
+		if err := b.control.Delete(ctx, d); errors.Is(err, client.ErrDenied) {
+			return fmt.Errorf("%w; a run needs that right to remove what it makes", err)
+		}
+	}
+	if b.spec.DryRun {
 		return nil
 	}
 	session := b.control.Session()

@@ -23,14 +23,15 @@ const closeTimeout = 2 * time.Second
 
 // Open reaches a running broker at the address's hosts, or else at its socket.
 func Open(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
+	options := []client.ConnectionOption{client.Login(spec.Address.User, spec.Address.Password)}
 	if spec.Address.TLS != nil {
-		return nil, errors.New("a Spillway target takes no TLS")
+		options = append(options, client.TLS(spec.Address.TLS))
 	}
 	url := "unix://" + spec.Address.Path
 	if len(spec.Address.Hosts) > 0 {
 		url = "spillway://" + strings.Join(spec.Address.Hosts, ",")
 	}
-	return open(ctx, spec, site{dial: dialer(url)})
+	return open(ctx, spec, site{dial: dialer(url, options...)})
 }
 
 // site is where a broker runs.
@@ -40,9 +41,10 @@ type site struct {
 	info driver.Info  // what there is to say about the site
 }
 
-func dialer(url string) func(context.Context) (*client.Connection, error) {
+func dialer(url string, options ...client.ConnectionOption) func(context.Context) (*client.Connection, error) {
+	options = append(options, client.ReconnectFor(0)) // a lost connection must show in the result
 	return func(ctx context.Context) (*client.Connection, error) {
-		return client.Dial(ctx, url, client.ReconnectFor(0)) // a lost connection must show in the result
+		return client.Dial(ctx, url, options...)
 	}
 }
 

@@ -1,6 +1,8 @@
 package spillway_test
 
 import (
+	"crypto/tls"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +29,8 @@ func start(t *testing.T, config embedded.Config) (*client.Connection, driver.Add
 		conn.Close()
 		b.Close()
 	})
-	return conn, driver.Address{Hosts: []string{strings.TrimPrefix(b.URLs()[0], "spillway://")}}
+	_, host, _ := strings.Cut(b.URLs()[0], "://")
+	return conn, driver.Address{Hosts: []string{host}}
 }
 
 func TestConformsAndLeavesNothing(t *testing.T) {
@@ -69,4 +72,25 @@ func TestABrokerWithNoDiskIsFlagged(t *testing.T) {
 	if shortfalls := strings.Join(b.Info().Shortfalls, "; "); !strings.Contains(shortfalls, "stores nothing") {
 		t.Fatalf("its shortfalls are %q", shortfalls)
 	}
+}
+
+func TestTLSAndLogin(t *testing.T) {
+	certs, hash, all := drivertest.Certificates(t), must(embedded.HashPassword("hunter2")), []client.Destination{client.Queue(">")}
+	conn, address := start(t, embedded.Config{
+		DataDir: t.TempDir(),
+		TLS:     &tls.Config{Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(certs.CertFile, certs.KeyFile))}},
+		Users: []embedded.User{
+			{Name: "ann", PasswordHash: hash, Send: all, Receive: all, Manage: all},
+			{Name: "bob", PasswordHash: hash, Send: all, Receive: all},
+		},
+	})
+	address.TLS, address.User, address.Password = certs.TLS, "bob", "hunter2"
+	if _, err := spillway.Open(t.Context(), drivertest.Spec(address)); !errors.Is(err, client.ErrDenied) || !strings.Contains(err.Error(), "may not manage") {
+		t.Errorf("a user who cannot clear up got %v", err)
+	}
+	if left := must(conn.Destinations(t.Context())); len(left) > 0 {
+		t.Errorf("it left %+v", left)
+	}
+	address.User = "ann"
+	drivertest.Open(t, spillway.Open, drivertest.Spec(address)).Send()
 }

@@ -4,6 +4,7 @@ package wiretest
 
 import (
 	"cmp"
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net"
@@ -17,6 +18,7 @@ import (
 	"github.com/spillway-mq/spillway/codec"
 	"github.com/spillway-mq/spillway/engine"
 	"github.com/spillway-mq/spillway/engine/disk/disktest"
+	"github.com/spillway-mq/spillway/loadgen/driver/drivertest" //nolint:depguard // only for its test certificates
 	"github.com/spillway-mq/spillway/netio"
 	"github.com/spillway-mq/spillway/netio/native"
 )
@@ -29,11 +31,12 @@ const (
 	TCP  = "tcp"
 	Unix = "unix"
 	Pipe = "pipe"
+	TLS  = "tls"
 )
 
 // EachTransport runs test once on each transport.
 func EachTransport(t *testing.T, test func(t *testing.T, transport string)) {
-	for _, transport := range []string{TCP, Unix, Pipe} {
+	for _, transport := range []string{TCP, Unix, Pipe, TLS} {
 		t.Run(transport, func(t *testing.T) { test(t, transport) })
 	}
 }
@@ -58,6 +61,7 @@ type Broker struct {
 	t        testing.TB
 	protocol netio.Protocol
 	listener *netio.Listener
+	trust    *tls.Config
 	log      logBuffer
 }
 
@@ -87,6 +91,12 @@ func Start(t testing.TB, o Options) *Broker {
 		}
 		b.listener, err = netio.Listen("spillway", address, false)
 		Must(t, err)
+		if o.Transport == TLS {
+			files := drivertest.Certificates(t)
+			pair, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+			Must(t, err)
+			b.listener.TLS, b.trust = &tls.Config{Certificates: []tls.Certificate{pair}}, files.TLS
+		}
 		Must(t, b.Server.Serve(b.listener, b.protocol))
 	}
 	return b
@@ -107,6 +117,9 @@ func (b *Broker) Addr() net.Addr { return b.listener.Addr() }
 func (b *Broker) Open() (io.ReadWriteCloser, error) {
 	if b.listener == nil {
 		return b.Server.Pipe(b.protocol)
+	}
+	if b.trust != nil {
+		return tls.DialWithDialer(&net.Dialer{Timeout: Patience}, "tcp", b.Addr().String(), b.trust)
 	}
 	return net.DialTimeout(b.Addr().Network(), b.Addr().String(), Patience)
 }
