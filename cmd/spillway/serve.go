@@ -116,7 +116,7 @@ func (s *server) logSummary(ctx context.Context, cfg spillway.Config, took time.
 	if destinations, err := s.destinations(ctx); err == nil { // a signal may have cut it short
 		var backlog int64
 		for _, d := range destinations {
-			backlog += int64(d.Backlog)
+			backlog += d.Backlog
 		}
 		summary = append(summary, "destinations", len(destinations), "backlog", backlog)
 	}

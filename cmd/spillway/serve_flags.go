@@ -47,8 +47,8 @@ type serveCmd struct {
 	LoginTimeout    time.Duration `env:"SPILLWAY_LOGIN_TIMEOUT" default:"30s" help:"How long a client has to log in."`
 	MaxConnections  count         `env:"SPILLWAY_MAX_CONNECTIONS" placeholder:"N" help:"The most clients at once (default: what memory and descriptors allow)."`
 	MaxDestinations count         `env:"SPILLWAY_MAX_DESTINATIONS" placeholder:"N" help:"The most queues and topics (default: what memory allows)."`
-	LogLevel        string        `env:"SPILLWAY_LOG_LEVEL" default:"info" enum:"debug,info,warn,error" help:"One of ${enum}."`
-	LogFormat       string        `env:"SPILLWAY_LOG_FORMAT" default:"text" enum:"text,json" help:"One of ${enum}."`
+	LogLevel        string        `env:"SPILLWAY_LOG_LEVEL" default:"info" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error."`
+	LogFormat       string        `env:"SPILLWAY_LOG_FORMAT" default:"text" enum:"text,json" help:"How the log on stderr is written: text or json."`
 
 	policies []spillway.Policy
 	users    []spillway.User
@@ -129,7 +129,10 @@ func (c *serveCmd) endpoints() ([]endpoint, error) {
 		}
 		hasLogin := l.flag != "probe"
 		for _, address := range unlessOff(l.addresses) {
-			address, plain := strings.CutPrefix(strings.TrimSpace(address), "plain:")
+			var plain bool
+			if hasLogin { // a probe has no TLS to opt out of
+				address, plain = strings.CutPrefix(strings.TrimSpace(address), "plain:")
+			}
 			resolved, err := netio.Resolve(l.scheme, address, !hasLogin || c.AllowAnonymous || len(c.users) > 0)
 			if errors.Is(err, netio.ErrExposed) {
 				err = fmt.Errorf("%w; listen on 127.0.0.1, add users to the config file, or pass --allow-anonymous", err)
