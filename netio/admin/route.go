@@ -61,7 +61,7 @@ func (s *Server) handler(probe bool) http.Handler {
 		if path == "/healthz" || path == "/readyz" {
 			s.serveHealth(w, path == "/readyz")
 		} else if err := s.route(w, r, path, probe); err != nil {
-			writeError(w, err)
+			writeError(w, r, err)
 		}
 	})
 }
@@ -163,14 +163,17 @@ func failureOf(err *codec.Error) any {
 	return map[string]any{"error": map[string]any{"code": err.Code, "reason": err.Reason}}
 }
 
-func writeError(w http.ResponseWriter, err error) {
+func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	failure, status := codec.AsError(err), http.StatusInternalServerError
 	switch failure.Code {
 	case codec.CodeProtocol, codec.CodeDestination, codec.CodeInvalidMessage, codec.CodeSelector:
 		status = http.StatusBadRequest
 	case codec.CodeLogin:
 		status = http.StatusUnauthorized
-		w.Header().Set("WWW-Authenticate", `Basic realm="Spillway", charset="UTF-8"`)
+		// A browser would hold the dashboard's request behind a prompt, as if the broker were silent.
+		if r.Header.Get("X-Requested-With") == "" {
+			w.Header().Set("WWW-Authenticate", `Basic realm="Spillway", charset="UTF-8"`)
+		}
 	case codec.CodeDenied:
 		status = http.StatusForbidden
 	case codec.CodeNotFound:
