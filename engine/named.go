@@ -121,8 +121,8 @@ func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionNa
 	return nil
 }
 
-func (c *Client) mayEnd(s *subscription) bool {
-	return c.access.check(Receive, s.dest.name) == nil || c.access.May(Manage, s.dest.name)
+func (client *Client) mayEnd(s *subscription) bool {
+	return client.access.check(Receive, s.dest.name) == nil || client.access.May(Manage, s.dest.name)
 }
 
 func errForeign(subscription string) error {
@@ -180,17 +180,17 @@ func (s *subscription) consumerCount() int {
 
 // Unsubscribe removes a durable subscription that has no consumer, with its
 // backlog. [Engine.Sync] tells when that is final.
-func (c *Client) Unsubscribe(name string) error { return c.UnsubscribeFor(c.clientID, name) }
+func (client *Client) Unsubscribe(name string) error { return client.UnsubscribeFor(client.clientID, name) }
 
 // UnsubscribeFor is Unsubscribe for a subscription under any client id.
-func (c *Client) UnsubscribeFor(clientID, name string) (err error) {
-	e := c.engine
+func (client *Client) UnsubscribeFor(clientID, name string) (err error) {
+	e := client.engine
 	e.naming.Lock()
 	s := e.subscriptions[subscriptionName{clientID, name, true}]
 	switch {
 	case s == nil:
 		err = codec.Errorf(codec.CodeNotFound, "there is no durable subscription %.80q under the client id %.80q", name, clientID)
-	case !c.mayEnd(s):
+	case !client.mayEnd(s):
 		err = errForeign(name)
 	case s.consumerCount() > 0:
 		err = codec.Errorf(codec.CodeInUse, "the subscription %q has a consumer", name)

@@ -86,7 +86,8 @@ func TestHealthShowsAFullDiskUntilItHasRoom(t *testing.T) {
 			open(engine.Config{FS: disk, DiskLimit: limit})
 			s.awaitHealth("ok")
 			sent, body := 0, strings.Repeat("x", 100<<10)
-			for ; sent < 200 && s.do("POST messages?name=q", body).status == 200; sent++ {
+			for sent < 200 && s.do("POST messages?name=q", body).status == 200 {
+				sent++
 			}
 			s.awaitHealth("disk_full")
 			s.do("POST messages?name=other", "a small one does not clear it")

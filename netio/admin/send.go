@@ -45,11 +45,12 @@ func (q *request) send() (any, error) {
 		}
 		defer s.producer.Close()
 		defer tx.Rollback()
-		if isJSON {
+		switch {
+		case isJSON:
 			err = s.addLines(data)
-		} else if mediaType != "application/octet-stream" && utf8.Valid(data) {
+		case mediaType != "application/octet-stream" && utf8.Valid(data):
 			err = s.add(&codec.Message{Body: data, Kind: codec.TextBody})
-		} else {
+		default:
 			err = s.add(codec.Bytes(data))
 		}
 		if err != nil {
