@@ -17,7 +17,7 @@ import (
 const (
 	recordSize = 16 << 10 // the most that one TLS record holds
 	// socketBuffer is for each direction, so that one call carries several records.
-	socketBuffer = 4*recordSize + 1<<10
+	socketBuffer = 120 << 10
 )
 
 // TLS makes [Dial] use TLS with these settings, whatever the URL's scheme. Files

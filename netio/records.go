@@ -1,10 +1,13 @@
 package netio
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -16,17 +19,24 @@ const (
 	maxHandshake = 32 << 10
 	// maxAnswers bounds the records that package tls writes of its own accord.
 	maxAnswers = 4 << 10
+	readAhead  = 128 << 10
 )
 
 // records is the socket as package tls sees it. After the handshake it collects
 // what is written, so that many records go in one call that never blocks.
 type records struct {
 	*net.TCPConn
-	fd int // valid until Close
+	raw syscall.RawConn
+	fd  int // valid until Close
 
 	// Only the goroutine that reads changes these, and only until the handshake ends.
 	computing tokens // nil after that
 	heard     int
+
+	// Only that goroutine uses these. Package tls would read one record at a time.
+	eager  bool // whether input is always taken at once, so that ahead is soon given back
+	ahead  *codec.Buffer
+	unread []byte
 
 	mu     sync.Mutex
 	buf    *codec.Buffer // nil while there is nothing to send
@@ -36,8 +46,8 @@ type records struct {
 
 func (r *records) open(nc *net.TCPConn, computing tokens) {
 	r.TCPConn, r.computing = nc, computing
-	raw, _ := nc.SyscallConn() // fails only for a nil connection
-	_ = raw.Control(func(fd uintptr) { r.fd = int(fd) })
+	r.raw, _ = nc.SyscallConn() // fails only for a nil connection
+	_ = r.raw.Control(func(fd uintptr) { r.fd = int(fd) })
 }
 
 // negotiate runs a handshake, which holds a token except while it waits for the peer.
@@ -50,10 +60,12 @@ func (r *records) negotiate(handshake func() error) error {
 }
 
 func (r *records) Read(p []byte) (int, error) {
-	if r.computing == nil {
+	switch {
+	case r.computing == nil && r.eager:
+		return r.readEagerly(p)
+	case r.computing == nil:
 		return r.TCPConn.Read(p)
-	}
-	if r.heard > maxHandshake {
+	case r.heard > maxHandshake:
 		return 0, fmt.Errorf("it is over the limit of %d bytes", maxHandshake)
 	}
 	r.computing.giveBack()
@@ -61,6 +73,34 @@ func (r *records) Read(p []byte) (int, error) {
 	n, err := r.TCPConn.Read(p)
 	r.heard += n
 	return n, err
+}
+
+// readEagerly holds no buffer while it waits.
+func (r *records) readEagerly(p []byte) (n int, err error) {
+	if len(r.unread) == 0 {
+		closed := r.raw.Read(func(fd uintptr) bool {
+			r.ahead = codec.GetBuffer(readAhead)
+			for n, err = 0, unix.EINTR; errors.Is(err, unix.EINTR); {
+				n, err = unix.Read(int(fd), r.ahead.B[:readAhead])
+			}
+			if n > 0 {
+				r.unread = r.ahead.B[:n]
+			} else {
+				codec.PutBuffer(r.ahead)
+				r.ahead = nil
+			}
+			return !errors.Is(err, unix.EAGAIN)
+		})
+		if len(r.unread) == 0 {
+			return 0, cmp.Or(closed, err, io.EOF)
+		}
+	}
+	n = copy(p, r.unread)
+	if r.unread = r.unread[n:]; len(r.unread) == 0 {
+		codec.PutBuffer(r.ahead)
+		r.ahead, r.unread = nil, nil
+	}
+	return n, nil
 }
 
 func (r *records) Write(p []byte) (int, error) {

@@ -62,6 +62,7 @@ func (s *Server) serveTLS(nc *net.TCPConn, ln *Listener, protocol Protocol, slot
 	if t.conn.open(protocol, refusal); t.conn.pausable != nil {
 		limitInput(t.records.fd, sockets)
 	}
+	t.records.eager = t.conn.pausable == nil
 	s.open.Go(t.run)
 	s.open.Go(func() { t.read(t.handshake(ln.TLS)) })
 	return nil
@@ -216,17 +217,20 @@ func (t *stream) write() {
 	t.probedAt = c.stalledFor()
 }
 
-// sealOutput gathers segments first, since each write would start a record.
+// sealOutput gathers small segments first, since each write would start a record.
 func (t *stream) sealOutput() error {
 	c := &t.conn
 	t.sealed = min(c.out.size, sealAtOnce)
 	if c.server.unread.Load() >= crowdedAt {
 		t.sealed = min(t.sealed, ownBuffers)
 	}
-	buf := codec.GetBuffer(t.sealed)
-	defer codec.PutBuffer(buf)
-	plain := buf.B[:t.sealed]
-	c.out.copyTo(plain)
+	plain := c.out.segments[0].data
+	if len(plain) < t.sealed {
+		buf := codec.GetBuffer(t.sealed)
+		defer codec.PutBuffer(buf)
+		plain = buf.B[:c.out.copyTo(buf.B[:t.sealed])]
+	}
+	plain = plain[:t.sealed]
 	t.records.expect(len(plain))
 	_, err := t.seal.Write(plain)
 	return err
