@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -54,21 +55,25 @@ func runClients(t *testing.T, versions []string, start func(context.Context, tes
 			defer cancel()
 			b, err := start(ctx, t)
 			must(t, err)
-			runSuite(ctx, t, b, version)
+			runSuite(ctx, t, b, version, groupsOf(version))
 		})
 	}
 }
 
+func groupsOf(version string) []string {
+	if _, err := os.Stat(filepath.Join(classes(version), "Contexts.class")); err == nil {
+		return append(slices.Clone(groups), "Contexts")
+	}
+	return groups
+}
+
 // runSuite reports each case as it ends, and does what the cases ask. Harness.java has the other side.
-func runSuite(ctx context.Context, t *testing.T, b *broker, version string) {
-	args := append([]string{
+func runSuite(ctx context.Context, t *testing.T, b *broker, version string, groups []string, properties ...string) {
+	args := slices.Concat(properties, []string{
 		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.apache.activemq.SERIALIZABLE_PACKAGES=java.lang,java.util",
 		"-Dbroker=" + b.name, "-Dclient=" + version, "-Dopenwire=" + b.openwire, "-Dstomp=" + b.stomp,
 		"-Dcases=" + *cases, fmt.Sprint("-Dfull=", *full), "Suite",
-	}, groups...)
-	if _, err := os.Stat(filepath.Join(classes(version), "Contexts.class")); err == nil {
-		args = append(args, "Contexts")
-	}
+	}, groups)
 	java := startJava(ctx, t, version, args...)
 	p := &partner{tb: t, broker: b}
 	var answering sync.WaitGroup
