@@ -180,7 +180,9 @@ func (s *subscription) consumerCount() int {
 
 // Unsubscribe removes a durable subscription that has no consumer, with its
 // backlog. [Engine.Sync] tells when that is final.
-func (client *Client) Unsubscribe(name string) error { return client.UnsubscribeFor(client.clientID, name) }
+func (client *Client) Unsubscribe(name string) error {
+	return client.UnsubscribeFor(client.clientID, name)
+}
 
 // UnsubscribeFor is Unsubscribe for a subscription under any client id.
 func (client *Client) UnsubscribeFor(clientID, name string) (err error) {
