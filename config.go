@@ -1,6 +1,7 @@
 package spillway
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"log/slog"
@@ -75,6 +76,9 @@ type Config struct {
 	// default is 10 seconds.
 	HoldTimeout time.Duration
 
+	// Cluster, if it has peers, makes the broker one node of several.
+	Cluster Cluster
+
 	// Policies declare queues and topics, and set their rules.
 	Policies []Policy
 
@@ -97,7 +101,7 @@ func (cfg Config) Validate() error {
 		return errors.New("the limit on connections and the login timeout cannot be negative")
 	}
 	settings := cfg.engineConfig()
-	return settings.Validate()
+	return cmp.Or(settings.Validate(), cfg.validateCluster())
 }
 
 // mayBeExposed reports whether an address may be one that other machines can reach.

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -40,17 +41,22 @@ var (
 	// ErrExposed means that a listener is not on loopback, and that there
 	// are neither [Config.Users] nor [Config.AllowAnonymous].
 	ErrExposed = netio.ErrExposed
+	// ErrClustered means that the data directory is that of a cluster's node. See [Detach].
+	ErrClustered = engine.ErrClustered
 	// ErrDamaged means that the data directory needs [Check] and [Repair].
 	ErrDamaged = errors.New("cannot recover the data directory")
 )
 
 // Broker is a running broker. It is safe for concurrent use.
 type Broker struct {
-	cfg      Config // as it was started
-	exposed  bool   // whether other machines can reach a listener that needs a login
+	mu       sync.Mutex // guards engine, and the users and policies in cfg
+	cfg      Config
+	exposed  bool // whether other machines can reach a listener that needs a login
 	engine   *engine.Engine
+	dir      disk.FS // nil in memory
 	server   *netio.Server
 	admin    *admin.Server
+	native   *native.Adapter
 	protocol netio.Protocol
 	urls     []string
 	closers  []func() error // in order of opening
@@ -74,8 +80,8 @@ func (b *Broker) start(cfg Config) error {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	b.cfg = cfg
-	adapter := &native.Adapter{Version: Version()}
-	b.protocol = adapter.Open
+	b.native = &native.Adapter{Version: Version()}
+	b.protocol = b.native.Open
 
 	// Binding comes first, so that a taken port leaves no directory behind.
 	var unserved []listener
@@ -105,19 +111,14 @@ func (b *Broker) start(cfg Config) error {
 	if err := b.startHTTP(); err != nil {
 		return err
 	}
-	eng, err := b.openEngine(cfg)
+	err := b.openStore()
 	if err != nil {
 		return err
 	}
-	b.engine = eng
-	b.server = netio.NewServer(netio.Config{Engine: eng, Logger: cfg.Logger, Heartbeat: cfg.Heartbeat, LoginTimeout: cfg.LoginTimeout, MaxConnections: cfg.MaxConnections})
-	b.closers = append(b.closers, adapter.Close, b.server.Close, b.admin.Drain)
+	b.closers = append(b.closers, b.native.Close, b.server.Close, b.admin.Drain)
 	for len(unserved) > 0 && err == nil {
 		err = b.server.Serve(unserved[0].Listener, unserved[0].protocol)
 		unserved = unserved[1:]
-	}
-	if err == nil {
-		b.admin.Ready(eng)
 	}
 	return err
 }
@@ -141,26 +142,66 @@ type listener struct {
 	protocol netio.Protocol
 }
 
-func (b *Broker) openEngine(cfg Config) (*engine.Engine, error) {
-	settings := cfg.engineConfig()
-	settings.Observer = b.admin.Observer()
+// openStore ends with a call to serve.
+func (b *Broker) openStore() (err error) {
+	cfg := b.cfg
+	var peers net.Listener
+	if cfg.clustered() {
+		if peers, err = cfg.listenForPeers(); err != nil {
+			return err
+		}
+		b.closers = append(b.closers, func() error { _ = peers.Close(); return nil }) // unless the node has
+	}
 	if !cfg.InMemory {
 		dir, err := disk.OpenDir(cfg.DataDir)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		b.closers = append(b.closers, dir.Close)
-		settings.FS = dir
+		b.closers, b.dir = append(b.closers, dir.Close), dir
 	}
-	eng, err := engine.Open(settings)
-	if _, damaged := errors.AsType[*disk.DamageError](err); damaged {
-		return nil, fmt.Errorf("%w: %w; run \"spillway check %s\" to see what can be salvaged", ErrDamaged, err, cfg.DataDir)
+	if peers != nil {
+		err = b.joinCluster(peers)
+	} else {
+		err = b.openAlone()
 	}
-	if err != nil {
-		return nil, err
+	switch _, damaged := errors.AsType[*disk.DamageError](err); {
+	case damaged && peers != nil:
+		return fmt.Errorf("%w: %w; start the node on an empty directory, and the others will fill it", ErrDamaged, err)
+	case damaged:
+		return fmt.Errorf("%w: %w; run \"spillway check %s\" to see what can be salvaged", ErrDamaged, err, cfg.DataDir)
 	}
-	b.closers = append(b.closers, eng.Close)
-	return eng, nil
+	return err
+}
+
+func (b *Broker) openAlone() error {
+	e, err := engine.Open(b.engineConfig())
+	if err == nil {
+		b.closers = append(b.closers, e.Close)
+		b.serve(e)
+	}
+	return err
+}
+
+func (b *Broker) engineConfig() engine.Config {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	settings := b.cfg.engineConfig()
+	settings.FS, settings.Observer = b.dir, b.admin.Observer()
+	return settings
+}
+
+// serve gives clients an engine. A node of a cluster has one after another.
+func (b *Broker) serve(e *engine.Engine) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if cfg := b.cfg; b.server == nil {
+		b.server = netio.NewServer(netio.Config{Engine: e, Logger: cfg.Logger, Heartbeat: cfg.heartbeat(), LoginTimeout: cfg.LoginTimeout, MaxConnections: cfg.MaxConnections})
+	} else {
+		_ = e.Reload(cfg.engineConfig()) // one may have come while it was opening, and is valid
+		b.server.Resume(e)
+	}
+	b.engine = e
+	b.admin.Ready(e)
 }
 
 // URLs returns what a client dials for each address: those of [Config.Listen],
@@ -170,6 +211,8 @@ func (b *Broker) URLs() []string { return slices.Clone(b.urls) }
 // Reload replaces the users and the policies. Whoever loses a right or a password
 // is disconnected. After an error nothing has changed.
 func (b *Broker) Reload(users []User, policies []Policy) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	cfg := b.cfg
 	cfg.Users, cfg.Policies = users, policies
 	if err := cfg.Validate(); err != nil {
@@ -177,6 +220,9 @@ func (b *Broker) Reload(users []User, policies []Policy) error {
 	}
 	if b.exposed && !cfg.mayBeExposed() {
 		return fmt.Errorf("cannot remove the last user, because of a listener: %w", ErrExposed)
+	}
+	if b.cfg.Users, b.cfg.Policies = users, policies; b.engine == nil {
+		return nil
 	}
 	return b.engine.Reload(cfg.engineConfig())
 }

@@ -32,6 +32,8 @@ var (
 
 	// ErrLogin means that the broker does not accept the user name and password.
 	ErrLogin = sentinel(codec.CodeLogin, "login failed")
+	// ErrNotLeader means that none of the nodes that answered leads their cluster.
+	ErrNotLeader = sentinel(codec.CodeNotLeader, "no leader")
 	// ErrDenied means that the user lacks a right.
 	ErrDenied = sentinel(codec.CodeDenied, "not allowed")
 	// ErrInvalidDestination means that a name is not allowed.

@@ -87,6 +87,42 @@ func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
 	return err
 }
 
+// ClusterStatus is the leader's view of its cluster.
+type ClusterStatus = codec.ClusterStatus
+
+// Cluster describes the broker's cluster. A single node answers with [ErrNotFound].
+func (c *Connection) Cluster(ctx context.Context) (ClusterStatus, error) {
+	return c.changeCluster(ctx, nil)
+}
+
+// AddNode makes a node, which must be running at that address for peers, a member.
+// It catches up in the background, and then gets a vote.
+func (c *Connection) AddNode(ctx context.Context, node uint64, address string) error {
+	_, err := c.changeCluster(ctx, &codec.ClusterChange{Action: codec.ClusterAdd, Node: node, Address: address})
+	return err
+}
+
+// RemoveNode ends a node's membership, if it has one.
+func (c *Connection) RemoveNode(ctx context.Context, node uint64) error {
+	_, err := c.changeCluster(ctx, &codec.ClusterChange{Action: codec.ClusterRemove, Node: node})
+	return err
+}
+
+// TransferLeadership has the leader begin to hand over to a node, or with 0 to
+// any. Every client then reconnects.
+func (c *Connection) TransferLeadership(ctx context.Context, node uint64) error {
+	_, err := c.changeCluster(ctx, &codec.ClusterChange{Action: codec.ClusterTransfer, Node: node})
+	return err
+}
+
+func (c *Connection) changeCluster(ctx context.Context, change *codec.ClusterChange) (ClusterStatus, error) {
+	reply, err := c.query(ctx, &codec.Request{Op: codec.OpCluster, Change: change}, nil)
+	if err != nil || reply.Cluster == nil {
+		return ClusterStatus{}, err
+	}
+	return *reply.Cluster, nil
+}
+
 // TemporaryQueue creates a queue that anyone may send to and only this
 // connection may consume. It lasts until the connection ends or deletes it. A
 // reconnect keeps its name, but may lose its messages.

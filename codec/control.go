@@ -63,6 +63,7 @@ const (
 	OpPull         Op = "pull"         // reply once Link has been given all it can have now, and Revoke its credit
 	OpCommit       Op = "commit"       // commit Transaction, and raise Stream's mark to Seq with it
 	OpRollback     Op = "rollback"     // roll Transaction back
+	OpCluster      Op = "cluster"      // make Change, if there is one, and describe the cluster
 	OpMark         Op = "mark"         // sync, and tell Stream's mark
 )
 
@@ -102,6 +103,8 @@ type Request struct {
 	Revoke  bool    `msgpack:"revoke,omitempty"`
 	Stream  []byte  `msgpack:"stream,omitempty"` // a [StreamID]
 	Seq     uint64  `msgpack:"seq,omitempty"`
+
+	Change *ClusterChange `msgpack:"change,omitempty"`
 }
 
 // Reply answers a [Request].
@@ -112,6 +115,7 @@ type Reply struct {
 	Destinations []DestinationInfo `msgpack:"destinations,omitempty"`
 	Next         uint64            `msgpack:"next,omitempty"`  // After for the next page (0 on the last), or a link's next tag
 	Count        int64             `msgpack:"count,omitempty"` // of messages purged or requeued, or a mark
+	Cluster      *ClusterStatus    `msgpack:"cluster,omitempty"`
 	Stats        *Stats            `msgpack:"stats,omitempty"`
 	Data         []byte            `msgpack:"data,omitempty"` // a page of a backup
 }

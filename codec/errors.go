@@ -13,6 +13,7 @@ const (
 	CodeProtocol       Code = "protocol"
 	CodeVersion        Code = "version"
 	CodeLogin          Code = "login_failed"
+	CodeNotLeader      Code = "not_leader"
 	CodeDenied         Code = "denied"
 	CodeDestination    Code = "invalid_destination"
 	CodeNotFound       Code = "not_found"
@@ -36,6 +37,8 @@ const (
 type Error struct {
 	Code   Code   `msgpack:"code"`
 	Reason string `msgpack:"reason"`
+	// Leader, with [CodeNotLeader], is the leader's URL if that is known.
+	Leader string `msgpack:"leader,omitempty"`
 }
 
 // Errorf returns an [Error] with a formatted reason.

@@ -45,11 +45,14 @@ type pinnedChunk struct {
 // [Restore]. The files that hold it stay until it has been read or closed,
 // which must precede [Engine.Close]. It blocks on the disk, and so does Read.
 func (e *Engine) Backup() (io.ReadCloser, error) {
-	s := e.store
-	if s == nil {
+	if e.store == nil {
 		return nil, codec.Errorf(codec.CodeStorage, "the broker runs in memory, so it has nothing to back up")
 	}
-	b := &backup{store: s}
+	return e.store.backup(func() {})
+}
+
+func (s *store) backup(during func()) (io.ReadCloser, error) {
+	e, b := s.engine, &backup{store: s}
 	var state opWriter
 	fresh := map[*lane]extents[resident]{}
 	s.journal.Snapshot(func(journal.Position) {
@@ -57,6 +60,7 @@ func (e *Engine) Backup() (io.ReadCloser, error) {
 			b.pin(d, &state, fresh)
 		}
 		e.encodeShared(&state)
+		during()
 	})
 	// A slow reader must not pin memory.
 	var err error
@@ -160,21 +164,30 @@ func readPart(in io.Reader, buf *bytes.Buffer) ([]byte, error) {
 // Restore makes a data directory, in an empty one, from what [Engine.Backup]
 // gave. The manifest comes last, so no broker starts on half of the messages.
 func Restore(dir disk.FS, backup io.Reader) error {
+	seal, err := Stage(dir, backup)
+	if err != nil {
+		return err
+	}
+	return seal(nil)
+}
+
+// Stage is [Restore] without its last step, which seal takes. seal is given a [Cluster.State], or nil.
+func Stage(dir disk.FS, backup io.Reader) (seal func(clusterState []byte) error, err error) {
 	if names, err := dir.List(); err != nil || len(names) > 0 {
-		return cmp.Or(err, fmt.Errorf("%s is not empty", dir.Path("")))
+		return nil, cmp.Or(err, fmt.Errorf("%s is not empty", dir.Path("")))
 	}
 	magic := make([]byte, len(backupMagic))
 	if _, err := io.ReadFull(backup, magic); err != nil || string(magic) != backupMagic {
-		return cmp.Or(err, errors.New("that is not a backup in a format that this Spillway reads"))
+		return nil, cmp.Or(err, errors.New("that is not a backup in a format that this Spillway reads"))
 	}
 	var buf bytes.Buffer
 	state, err := readPart(backup, &buf)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	files, err := spill.Open(dir, func() {})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer files.Abandon()
 	files.FileSize = maxFileSize
@@ -185,15 +198,18 @@ func Restore(dir disk.FS, backup io.Reader) error {
 			synced, err = files.Size(), files.Sync() // which also closes full files
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if len(part) == 0 {
-			return cmp.Or((&manifestFiles{fs: dir}).write(&manifest{ops: w.b}), dir.Sync())
+			return func(clusterState []byte) error {
+				(&clusterOp{state: clusterState}).encode(&w)
+				return cmp.Or((&manifestFiles{fs: dir}).write(&manifest{ops: w.b}), dir.Sync())
+			}, nil
 		}
 		in := codec.NewReader(part)
 		key, c := in.Bytes(), readChunkSummary(&in)
 		if c.value.Ref, err = files.Append(true, [][]byte{in.Rest()}); cmp.Or(in.Err(), err) != nil {
-			return cmp.Or(in.Err(), err)
+			return nil, cmp.Or(in.Err(), err)
 		}
 		w.chunks(key, extents[chunk]{c})
 	}

@@ -99,6 +99,9 @@ func (in *inspection) loadManifest() (newest *manifest, err error) {
 	}
 	if newest != nil {
 		err := in.engine.applyStored(newest.ops, nil)
+		if err == nil && in.engine.clusterState != nil {
+			return nil, ErrClustered
+		}
 		if err == nil || errors.Is(err, errNewerFormat) {
 			return newest, err
 		}

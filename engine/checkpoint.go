@@ -43,7 +43,7 @@ func (s *store) keep(survey bool) error {
 	if outOfSpace {
 		errs = append(errs, s.spendReserve())
 	}
-	if survey {
+	if survey && !s.behind.Load() {
 		errs = append(errs, s.compact())
 	}
 	unretired := s.journal.Stats().Unretired
@@ -95,15 +95,24 @@ func (s *store) checkpoint() error {
 	var m manifest
 	var all []*destination
 	var shared opWriter
+	var failure error
 	s.journal.Snapshot(func(position journal.Position) {
 		m.position, all = position, s.engine.everListed()
 		for _, d := range s.changed {
 			d.save()
 		}
 		s.engine.encodeShared(&shared)
+		if cluster := s.engine.cluster; cluster != nil {
+			var state []byte
+			state, failure = cluster.State()
+			(&clusterOp{state: state}).encode(&shared)
+		}
 		s.changed = nil
 		s.deleted.Store(0)
 	})
+	if failure != nil {
+		return failure
+	}
 	// Messages that are settled from here on are left out. Their acks follow
 	// the position, so recovery will not look for them.
 	w := opWriter{b: make([]byte, 0, s.manifest.size)}

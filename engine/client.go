@@ -63,6 +63,10 @@ func checkLabel(what, text string) error {
 
 // Connect registers a connection. It may do nothing until it is ready.
 func (e *Engine) Connect(o ClientOptions) (*Client, error) {
+	if e.Following() {
+		err, _ := e.DenyFollower(o.Protocol, o.Protocol+"s")
+		return nil, err
+	}
 	if err := checkLabel("client id", o.ClientID); err != nil {
 		return nil, err
 	}

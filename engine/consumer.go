@@ -246,6 +246,9 @@ func (c *Consumer) takeTurn(i int, sink Sink) {
 // CaughtUp reports, after Dispatch, that the consumer has been given all that
 // it can have now. Nothing wakes its owner when that becomes true.
 func (c *Consumer) CaughtUp() bool {
+	if cluster := c.engine.cluster; cluster != nil && !cluster.Leased() {
+		return false
+	}
 	if c.credit == 0 || c.creditBytes <= 0 || c.alone || time.Now().Before(c.pausedUntil) {
 		return true
 	}

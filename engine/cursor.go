@@ -41,7 +41,7 @@ func (c *cursor) offerNow(messages *seqSet) {
 // record journals a change to c, unless its subscription is on its way out.
 func (c *cursor) record(o op) {
 	if c.durable && !c.sub.retired {
-		c.lane.dest.engine.store.append(record{op: o})
+		c.lane.dest.engine.store.append(Record{op: o})
 	}
 }
 
@@ -71,6 +71,9 @@ func (c *cursor) settle(messages *seqSet) {
 	}
 	c.lane.dropSettled(span{messages.first(), messages.end()})
 	c.forgetFailures(messages)
+	if c.lane.dest.engine.Following() {
+		c.forgetDispatch(messages)
+	}
 	if s := c.sub; total > 0 {
 		s.bytes -= int64(float64(s.bytes) * float64(total) / float64(s.backlog))
 		s.backlog -= total

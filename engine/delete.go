@@ -81,7 +81,7 @@ func (e *Engine) deleteIf(d *destination, may func() bool) bool {
 	// Under the lock, so that it precedes the records of a namesake.
 	journalled := d.journalled.Load()
 	if journalled {
-		e.store.append(record{op: &deleteOp{d}})
+		e.store.append(Record{op: &deleteOp{d}})
 	}
 	e.naming.Unlock()
 	if !journalled {

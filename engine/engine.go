@@ -43,6 +43,8 @@ type Config struct {
 	Policies        []Policy
 	// Users, if there are any, are the only ones who may log in.
 	Users []User
+	// Cluster, if set, replicates the engine, which must have a data directory.
+	Cluster Cluster
 	// Observer, if set, is told what only shows as it happens.
 	Observer Observer
 
@@ -79,6 +81,9 @@ func (c *Config) Validate() error {
 	return nil
 }
 
+// Memory returns the memory limit that c stands for.
+func (c *Config) Memory() int64 { return cmp.Or(c.MemoryLimit, DefaultMemoryLimit) }
+
 // Engine is a broker without its connections.
 type Engine struct {
 	log                  *slog.Logger
@@ -91,6 +96,10 @@ type Engine struct {
 	budget    budget
 	store     *store       // nil without a data directory
 	unspilled atomic.Int64 // accepted bytes that are not in spill files
+
+	cluster      Cluster
+	clusterState []byte // of the checkpoint that it was opened at
+	following    atomic.Bool
 
 	running     atomic.Bool // between recovery and Close
 	interrupted atomic.Bool
@@ -115,7 +124,7 @@ func Open(cfg Config) (*Engine, error) {
 }
 
 func newEngine(cfg Config) *Engine {
-	memory := cmp.Or(cfg.MemoryLimit, DefaultMemoryLimit)
+	memory := cfg.Memory()
 	e := &Engine{
 		log:                  cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		observer:             cmp.Or[Observer](cfg.Observer, noObserver{}),
@@ -143,6 +152,8 @@ func newEngine(cfg Config) *Engine {
 
 func open(cfg Config) (*Engine, error) {
 	e := newEngine(cfg)
+	e.cluster = cfg.Cluster
+	e.following.Store(e.cluster != nil)
 	if cfg.FS != nil {
 		if err := e.openStore(cfg); err != nil {
 			return nil, err
@@ -150,12 +161,20 @@ func open(cfg Config) (*Engine, error) {
 		e.store.start()
 	}
 	e.declare(cfg.Policies)
+	if e.cluster == nil {
+		e.run()
+	}
+	return e, nil
+}
+
+// run follows recovery.
+func (e *Engine) run() {
 	e.running.Store(true)
+	e.following.Store(false)
 	for d := range e.destinations() {
 		d.onAlarm()
 	}
 	e.startForgetting()
-	return e, nil
 }
 
 // Interrupt says that the broker is about to end its connections, so that the
@@ -208,7 +227,7 @@ func (e *Engine) Sync(done func(error)) {
 		done(nil)
 		return
 	}
-	e.store.append(record{op: ops(nil), done: done})
+	e.store.append(Record{op: ops(nil), done: done})
 }
 
 // Stats describes the engine. It leaves the version to the caller.

@@ -20,7 +20,14 @@ type gate struct {
 	yielded     bool // in the last dispatch, with more to take
 }
 
+// leaseRetry is how often a consumer looks whether a leader has heard from its majority again.
+const leaseRetry = 10 * time.Millisecond
+
 func (c *Consumer) gateIsOpen() bool {
+	if cluster := c.engine.cluster; cluster != nil && !cluster.Leased() {
+		c.wakeIn(leaseRetry)
+		return false
+	}
 	if !c.pausedUntil.IsZero() {
 		if wait := time.Until(c.pausedUntil); wait > 0 {
 			c.wakeIn(wait)

@@ -116,6 +116,11 @@ func openManifest(dir disk.FS) (*manifestFiles, *manifest, error) {
 	return files, newest, dir.Sync()
 }
 
+// OwnsFile reports whether a file of a data directory is one of the engine's.
+func OwnsFile(name string) bool {
+	return IsDataFile(name) || name == reserveName || strings.HasPrefix(name, "overflow-")
+}
+
 func holdsMessages(name string) bool {
 	return spill.IsDurableFile(name) || strings.HasPrefix(name, "journal-")
 }

@@ -108,7 +108,7 @@ func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionNa
 	if s == nil {
 		s = e.addNamed(d, name, t)
 		if o := (&subscribeOp{s}); s.journalled() {
-			e.store.append(record{op: o})
+			e.store.append(Record{op: o})
 		} else {
 			o.apply()
 		}
@@ -166,7 +166,7 @@ func (e *Engine) unname(s *subscription) {
 func (e *Engine) retire(s *subscription) {
 	e.unname(s)
 	if o := (&unsubscribeOp{s}); s.journalled() {
-		e.store.append(record{op: o})
+		e.store.append(Record{op: o})
 	} else {
 		o.apply()
 	}

@@ -1,6 +1,9 @@
 package engine
 
-import "errors"
+import (
+	"bytes"
+	"errors"
+)
 
 // op is a change to durable state. The journal holds the operations since the
 // last checkpoint, and a manifest those that rebuild the state at one. Either
@@ -31,6 +34,7 @@ const (
 	opStream
 	opKeys
 	opDeclare
+	opCluster
 )
 
 func readOp(kind opKind, r *opReader) (op, error) {
@@ -71,6 +75,8 @@ func readOp(kind opKind, r *opReader) (op, error) {
 		return readStreamOp(r)
 	case opKeys:
 		return readKeysOp(r)
+	case opCluster:
+		return &clusterOp{r.engine, bytes.Clone(r.Bytes())}, nil
 	case opDeclare:
 		return &declareOp{r.destination()}, nil
 	}

@@ -214,7 +214,7 @@ func (p *Producer) journal(others ops, last *publishOp) {
 		others = append(others, last)
 		all = others
 	}
-	p.dest.engine.store.append(record{op: all})
+	p.dest.engine.store.append(Record{op: all})
 }
 
 // commit records that the batch that ends at sequence number end is on disk.

@@ -8,12 +8,12 @@ import (
 	"sync"
 )
 
-// record is what the journal commits at once or not at all.
+// Record is what the journal commits at once or not at all.
 //
 // On disk it is the length and the CRC-32C of its operations, as big-endian
 // uint32s, then the operations, then the messages that they publish. The extra
 // checksum lets a repair say what a record with damaged messages held.
-type record struct {
+type Record struct {
 	op   op
 	done func(error) // may be nil
 }
@@ -23,7 +23,7 @@ const recordHeaderSize = 8
 var opWriters = sync.Pool{New: func() any { return new(opWriter) }}
 
 // append hands r to the journal. It does not block.
-func (s *store) append(r record) {
+func (s *store) append(r Record) {
 	w := opWriters.Get().(*opWriter)
 	w.b = append(w.b[:0], make([]byte, recordHeaderSize)...)
 	r.op.encode(w)
@@ -37,7 +37,7 @@ func (s *store) append(r record) {
 	}
 	s.uncommitted.Add(1)
 	if err := s.journal.Append(w.b, body, r); err != nil {
-		s.commit([]record{r}, err)
+		s.commit([]Record{r}, err)
 	}
 	clear(w.bodies)
 	w.bodies = w.bodies[:0]
@@ -46,7 +46,7 @@ func (s *store) append(r record) {
 
 // commit applies records that are on disk, and tells whoever waits for them.
 // After an error, which comes only when closing, nobody gets a confirm.
-func (s *store) commit(records []record, err error) {
+func (s *store) commit(records []Record, err error) {
 	for _, r := range records {
 		if err == nil {
 			r.op.apply()

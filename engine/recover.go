@@ -22,14 +22,13 @@ func (e *Engine) openStore(cfg Config) error {
 		stop:      make(chan struct{}),
 	}
 	e.store = s
-	wakeKeeper := func() { signal(s.chores) }
 	e.observer.Recovering("reading the checkpoint and the spill files")
 	var m *manifest
 	var err error
 	if s.manifest, m, err = openManifest(s.fs); err != nil {
 		return err
 	}
-	if s.spill, err = spill.Open(s.fs, wakeKeeper); err != nil {
+	if s.spill, err = spill.Open(s.fs, s.wakeKeeper); err != nil {
 		return err
 	}
 	if err := e.applyStored(m.ops, nil); err != nil {
@@ -39,25 +38,33 @@ func (e *Engine) openStore(cfg Config) error {
 		return err
 	}
 	e.observer.Recovering("replaying the journal")
-	s.journal, err = journal.Open(journalDisk{s.fs, s}, m.position, journal.Options[record]{
-		SegmentSize: s.fileSize,
-		Replay:      s.replay,
-		Apply:       s.commit,
-		Changed:     wakeKeeper,
-		Synced:      e.observer.Synced,
-	})
+	s.journal, err = s.openLog(&Replica{s, m.position})
 	if err != nil {
 		s.spill.Abandon()
 		return err
 	}
 	e.observer.Recovering("checking the queues")
-	if err := cmp.Or(s.resume(), s.measureVolume()); err != nil {
+	if e.cluster == nil {
+		err = s.resume()
+	}
+	if err := cmp.Or(err, s.measureVolume()); err != nil {
 		_ = s.journal.Close()
 		s.spill.Abandon()
 		return err
 	}
-	wakeKeeper()
+	s.wakeKeeper()
 	return nil
+}
+
+func (s *store) openLog(r *Replica) (Log, error) {
+	switch e := s.engine; {
+	case e.cluster != nil:
+		s.behind.Store(true)
+		return e.cluster.OpenLog(r)
+	case e.clusterState != nil:
+		return nil, ErrClustered
+	}
+	return OpenJournal(r, journal.Options[Record]{Replay: s.replay, Apply: s.commit})
 }
 
 func (s *store) chooseFileSize(cfg Config) error {
@@ -90,21 +97,30 @@ func (s *store) resume() error {
 	s.engine.abortOpen()
 	now := time.Now().UnixMicro()
 	for d := range s.engine.destinations() {
-		d.counts = counts{}
-		for _, l := range d.lanes {
-			for _, c := range l.cursors {
-				c.resume(now)
+		if err := s.resumeDestination(d, now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *store) resumeDestination(d *destination, now int64) error {
+	d.lock() // a follower's pager and keeper are running
+	defer d.unlock()
+	d.counts = counts{}
+	for _, l := range d.lanes {
+		for _, c := range l.cursors {
+			c.resume(now)
+		}
+		for _, stored := range l.stored {
+			if err := s.spill.Verify(stored.value.Ref); err != nil {
+				return fmt.Errorf("messages of %v: %w", d.name, err)
 			}
-			for _, stored := range l.stored {
-				if err := s.spill.Verify(stored.value.Ref); err != nil {
-					return fmt.Errorf("messages of %v: %w", d.name, err)
-				}
-			}
-			if missing, ok := l.firstMissing(); ok {
-				return &disk.DamageError{
-					Path:   s.fs.Path(manifestNames[0]),
-					Reason: fmt.Sprintf("message %d of %v is neither stored nor acknowledged", missing, d.name),
-				}
+		}
+		if missing, ok := l.firstMissing(); ok {
+			return &disk.DamageError{
+				Path:   s.fs.Path(manifestNames[0]),
+				Reason: fmt.Sprintf("message %d of %v is neither stored nor acknowledged", missing, d.name),
 			}
 		}
 	}

@@ -63,7 +63,7 @@ func (e *Engine) introduce(d *destination) {
 	}
 	if d.isVirtualQueue() && e.store != nil && e.running.Load() {
 		d.journalled.Store(true)
-		e.store.append(record{op: &declareOp{d}})
+		e.store.append(Record{op: &declareOp{d}})
 	}
 	for _, c := range e.watchers {
 		e.addVirtualQueue(c, d.name)

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/spillway-mq/spillway/engine/disk"
-	"github.com/spillway-mq/spillway/engine/journal"
 	"github.com/spillway-mq/spillway/engine/spill"
 )
 
@@ -26,13 +25,14 @@ const (
 type store struct {
 	engine    *Engine
 	fs        disk.FS
-	journal   *journal.Journal[record]
+	journal   Log
 	spill     *spill.Store
 	manifest  *manifestFiles
 	fileSize  int64
 	diskLimit int64
 
 	started     atomic.Bool  // whether recovery is over
+	behind      atomic.Bool  // see [Replica.CaughtUp]
 	volume      atomic.Int64 // what our files and the free space add up to
 	uncommitted atomic.Int64 // records
 	spilled     atomic.Int64
@@ -75,6 +75,8 @@ func (s *store) report(f *fault, job string, err error) {
 		signal(s.chores)
 	}
 }
+
+func (s *store) wakeKeeper() { signal(s.chores) }
 
 func (s *store) start() {
 	s.started.Store(true)
@@ -119,9 +121,13 @@ func (s *store) room() (int64, shortage) {
 	case stats.Unretired > holdSegments*s.fileSize:
 		return 0, journalBehind
 	}
+	return s.spare(), diskFull
+}
+
+func (s *store) spare() int64 {
 	// A promised byte may need the journal and a spill file at once.
 	taken := s.spill.Size() + s.reserved.Load() + s.engine.unspilled.Load() + 2*s.engine.budget.promised.Load()
-	return s.capacity() - taken - max(stats.DiskBytes-journalSegments*s.fileSize, 0), diskFull
+	return s.capacity() - taken - max(s.journal.Stats().DiskBytes-journalSegments*s.fileSize, 0)
 }
 
 func (s *store) describeLimit() string {

@@ -188,7 +188,7 @@ func (t *Transaction) Rollback() {
 // has them. done may be nil.
 func (e *Engine) submit(o op, durable bool, done func(error)) {
 	if durable {
-		e.store.append(record{op: o, done: done})
+		e.store.append(Record{op: o, done: done})
 		return
 	}
 	if o.apply(); done != nil {

@@ -58,6 +58,7 @@ const (
 // Conn is the transport-neutral core of a connection. Only [Conn.Wake] may be
 // called from outside the session's methods.
 type Conn struct {
+	engine   *engine.Engine // nil if it came while the server had none
 	server   *Server
 	remote   string
 	protocol string
@@ -89,14 +90,18 @@ type Conn struct {
 	// Shared with the server's sweep.
 	held          atomic.Int64 // unsent bytes that are in the engine's batches
 	stalledSweeps atomic.Int32
-	evicted       atomic.Bool
+	evicted       atomic.Pointer[codec.Error] // it ends without a farewell
 }
 
 func (c *Conn) open(protocol Protocol, refusal error) {
 	c.waits.conn = c
 	c.heartbeat = heartbeat{interval: c.server.heartbeat, silentLimit: codec.MissedHeartbeats, stalledLimit: codec.MissedHeartbeats}
 	c.timer = time.AfterFunc(c.interval, c.onTimer)
-	c.startLoginTimer()
+	if c.startLoginTimer(); c.engine == nil {
+		c.phase = finished
+		c.Wake()
+		return
+	}
 	c.guard(func() error {
 		c.session = protocol(c)
 		c.pausable, _ = c.session.(Pausable)
@@ -114,7 +119,7 @@ func (c *Conn) reserve() (err error) {
 	if n := s.admitted.Add(c.places()); !c.trusted && s.maxConnections > 0 && n > int64(s.maxConnections) {
 		err = codec.Errorf(codec.CodeLimit, "the broker is at its limit of %d connections", s.maxConnections)
 	} else {
-		err = s.engine.Reserve(connMemory + c.memory)
+		err = c.engine.Reserve(connMemory + c.memory)
 	}
 	if err != nil {
 		s.admitted.Add(-c.places())
@@ -135,7 +140,7 @@ func (c *Conn) onTimer() {
 }
 
 // Engine returns the engine that the connection serves.
-func (c *Conn) Engine() *engine.Engine { return c.server.engine }
+func (c *Conn) Engine() *engine.Engine { return c.engine }
 
 // Wake asks for a call to [Session.Flush]. Any goroutine may call it, even
 // after the connection has closed.
@@ -207,8 +212,8 @@ func (c *Conn) stalledFor() int { return c.stalledBeats + int(c.stalledSweeps.Lo
 func (c *Conn) advance() {
 	timerDue := c.timerDue.Load() && c.timerDue.Swap(false)
 	switch {
-	case c.evicted.Load():
-		c.end(errEvicted)
+	case c.evicted.Load() != nil:
+		c.end(c.evicted.Load())
 		c.phase = finished // a farewell would wait behind the output that has to go
 	case c.phase == serving:
 		c.guard(func() error { return c.serve(timerDue) })
@@ -275,11 +280,11 @@ func (c *Conn) end(err error) {
 		return
 	}
 	c.reason = codec.AsError(err)
-	if c.reason != errShutdown && c.reason != ErrDone {
+	if c.reason != errShutdown && c.reason != ErrDone && c.reason.Code != codec.CodeNotLeader {
 		c.Warn("dropped a connection", "reason", c.reason.Reason)
 	}
 	c.enter(settling)
-	c.server.engine.Sync(func(err error) {
+	c.engine.Sync(func(err error) {
 		c.synced.Store(err == nil)
 		c.settled.Store(true)
 		c.Wake()
@@ -302,7 +307,7 @@ func (c *Conn) close() {
 	c.out.discard(c.out.size)
 	c.account()
 	if c.reserved {
-		c.server.engine.Unreserve(connMemory + c.memory)
+		c.engine.Unreserve(connMemory + c.memory)
 		c.server.admitted.Add(-c.places())
 	}
 	c.server.forget(c)

@@ -26,14 +26,14 @@ func (s *Server) runSweeps() {
 			return
 		case <-ticker.C:
 		}
-		if s.engine.ShortOfMemory() {
-			s.sweep()
+		if e := s.engine.Load(); e != nil && e.ShortOfMemory() {
+			s.sweep(e.MemoryLimit())
 		}
 	}
 }
 
 // sweep evicts the stuck connections, unless they hold too little to matter.
-func (s *Server) sweep() {
+func (s *Server) sweep(memoryLimit int64) {
 	var stuck []*Conn
 	var pinned int64
 	for _, c := range s.connections() {
@@ -47,9 +47,9 @@ func (s *Server) sweep() {
 		}
 		c.nudge() // to try a write, which a slow reader may have made room for
 	}
-	if pinned > s.engine.Stats().MemoryLimit/8 {
+	if pinned > memoryLimit/8 {
 		for _, c := range stuck {
-			c.evicted.Store(true)
+			c.evicted.Store(errEvicted)
 			c.nudge()
 		}
 	}

@@ -27,6 +27,10 @@ type login struct {
 	loginTimer  *time.Timer
 	loginLate   atomic.Bool
 	attempt     *attempt
+	access      *engine.Access // once it is granted
+
+	electionAt time.Time // since when it has waited for a leader
+	polling    atomic.Bool
 }
 
 // attempt is a password that is being checked, off the event loop.
@@ -38,15 +42,19 @@ type attempt struct {
 }
 
 // Connect logs the client in and registers it. While the password is being
-// checked it returns neither a client nor an error: call it again after the
+// checked, or a leader elected, it returns neither a client nor an error: call it again after the
 // connection's next wake.
 func (c *Conn) Connect(user, password string, o engine.ClientOptions) (*engine.Client, error) {
-	if !c.trusted {
-		var err error
-		if o.Access, err = c.logIn(user, password); o.Access == nil {
+	var err error
+	if !c.trusted && c.access == nil {
+		if c.access, err = c.logIn(user, password); c.access == nil {
 			return nil, err
 		}
 	}
+	if leads, err := c.AwaitLeader(); !leads {
+		return nil, err
+	}
+	o.Access, c.access = c.access, nil
 	c.loggedIn = true
 	c.loginTimer.Stop()
 	o.Wake, o.Protocol, o.Remote = c.Wake, c.protocol, c.remote
@@ -98,7 +106,7 @@ func (c *Conn) checkLogin() error {
 	case c.loggedIn:
 	case c.loginLate.Load():
 		return codec.Errorf(codec.CodeTimeout, "the client did not log in within %v", c.server.loginTimeout)
-	case c.attempt == nil && c.beforeLogin > maxBeforeLogin:
+	case c.attempt == nil && c.electionAt.IsZero() && c.beforeLogin > maxBeforeLogin:
 		return codec.Errorf(codec.CodeLimit, "the client sent more than %d bytes before it logged in", maxBeforeLogin)
 	}
 	return nil

@@ -30,9 +30,9 @@ type Config struct {
 	MaxConnections int
 }
 
-// Server runs the connections of one engine.
+// Server runs the connections of one engine at a time.
 type Server struct {
-	engine           *engine.Engine
+	engine           atomic.Pointer[engine.Engine] // it changes under mu
 	log              *slog.Logger
 	heartbeat        time.Duration
 	loginTimeout     time.Duration
@@ -54,9 +54,10 @@ type Server struct {
 	closing   atomic.Bool
 	closed    chan struct{}
 
-	mu    sync.Mutex
-	conns map[*Conn]struct{}
-	open  sync.WaitGroup
+	mu        sync.Mutex
+	conns     map[*Conn]struct{}
+	forgotten sync.Cond
+	open      sync.WaitGroup
 }
 
 // NewServer returns a server that has no listener yet.
@@ -64,7 +65,6 @@ func NewServer(cfg Config) *Server {
 	// The other cores are for the journal, the pager, and clients on this host.
 	loopCount := max(runtime.GOMAXPROCS(0)/2, 1)
 	s := &Server{
-		engine:         cfg.Engine,
 		log:            cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		heartbeat:      cmp.Or(cfg.Heartbeat, DefaultHeartbeat),
 		loginTimeout:   cmp.Or(cfg.LoginTimeout, DefaultLoginTimeout),
@@ -79,6 +79,8 @@ func NewServer(cfg Config) *Server {
 		closed:         make(chan struct{}),
 		conns:          map[*Conn]struct{}{},
 	}
+	s.engine.Store(cfg.Engine)
+	s.forgotten.L = &s.mu
 	s.running.Go(s.runSweeps)
 	return s
 }
@@ -109,7 +111,7 @@ func (s *Server) warn(msg string, args ...any) {
 func (s *Server) remember(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.conns[c] = struct{}{}
+	s.conns[c], c.engine = struct{}{}, s.engine.Load()
 	s.open.Add(1)
 }
 
@@ -117,6 +119,7 @@ func (s *Server) forget(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
+	s.forgotten.Broadcast()
 	s.open.Done()
 }
 
@@ -130,7 +133,9 @@ func (s *Server) connections() []*Conn {
 // that the broker is shutting down, and closes it. Call it once.
 func (s *Server) Close() error {
 	s.admitting.Lock()
-	s.engine.Interrupt()
+	if e := s.engine.Load(); e != nil {
+		e.Interrupt()
+	}
 	s.closing.Store(true)
 	s.admitting.Unlock()
 	close(s.closed)

@@ -58,7 +58,9 @@ func (j *Journal[T]) deliver(values []T) {
 	j.applying.Lock()
 	moved := j.applied.Segment != j.writer.committed.Segment
 	j.applied = j.writer.committed
-	j.apply(values, j.abandoned)
+	if j.apply(values, j.abandoned); j.abandoned == nil {
+		j.passed(j.applied)
+	}
 	j.applying.Unlock()
 	if moved {
 		j.changed()

@@ -48,6 +48,8 @@ type Options[T any] struct {
 	// had to abandon, which the next Open may or may not replay. Apply may call
 	// Append, Retire and Stats, but not Snapshot or Close.
 	Apply func(values []T, err error)
+	// Passed follows each group's Replay or Apply, with the position after it.
+	Passed func(Position)
 	// Changed is called when the applied position enters a new segment, so that
 	// a checkpoint could retire one, and when Stats().Err changes. It must not
 	// block, and may be called from several goroutines, even before Open returns.
@@ -70,6 +72,7 @@ type Journal[T any] struct {
 	apply   func([]T, error)
 	changed func()
 	synced  func(time.Duration)
+	passed  func(Position)
 	queue   queue[T]
 	pool    *pool
 	writer  *writer
@@ -88,7 +91,10 @@ type Journal[T any] struct {
 // Segments before from are recycled, so the checkpoint that holds from must be
 // durable but for its directory entry, which Open syncs.
 func Open[T any](fs disk.FS, from Position, opts Options[T]) (*Journal[T], error) {
-	j := &Journal[T]{apply: opts.Apply, changed: opts.Changed, synced: opts.Synced}
+	j := &Journal[T]{apply: opts.Apply, changed: opts.Changed, synced: opts.Synced, passed: opts.Passed}
+	if j.passed == nil {
+		j.passed = func(Position) {}
+	}
 	if j.apply == nil {
 		j.apply = func([]T, error) {}
 	}
@@ -99,7 +105,7 @@ func Open[T any](fs disk.FS, from Position, opts Options[T]) (*Journal[T], error
 		j.synced = func(time.Duration) {}
 	}
 	j.pool = newPool(fs, max(2*blockSize, roundUp(cmp.Or(opts.SegmentSize, defaultSegmentSize))), j.changed)
-	end, err := recoverSegments(j.pool, from, opts.Replay)
+	end, err := recoverSegments(j.pool, from, opts.Replay, j.passed)
 	if err != nil {
 		j.pool.closeFiles()
 		return nil, err

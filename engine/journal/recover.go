@@ -11,6 +11,7 @@ type recovery struct {
 	reader
 	pool     *pool
 	replay   func([]byte) error
+	passed   func(Position)
 	segments []*segment // from the starting position on, in order
 
 	end      Position // after the last whole group
@@ -22,7 +23,7 @@ type recovery struct {
 
 // recoverSegments fills the pool from the directory, and returns the position
 // after the last group, which is in the last live segment.
-func recoverSegments(p *pool, from Position, replay func([]byte) error) (Position, error) {
+func recoverSegments(p *pool, from Position, replay func([]byte) error, passed func(Position)) (Position, error) {
 	// A killed process may have left names unsynced: those of spares, and that
 	// of the checkpoint which lets older segments go.
 	if err := p.fs.Sync(); err != nil {
@@ -30,7 +31,7 @@ func recoverSegments(p *pool, from Position, replay func([]byte) error) (Positio
 	}
 	fresh := from == Position{}
 	from = from.orStart()
-	r := &recovery{reader: reader{fs: p.fs}, pool: p, replay: replay, end: from}
+	r := &recovery{reader: reader{fs: p.fs}, pool: p, replay: replay, passed: passed, end: from}
 	if err := r.list(); err != nil {
 		return Position{}, err
 	}
@@ -189,6 +190,7 @@ func (r *recovery) readGroup(at place) (whole bool, err error) {
 		}
 	}
 	r.advance(at, Position{at.number, at.offset + size, h.index, chain})
+	r.passed(r.end)
 	return true, nil
 }
 

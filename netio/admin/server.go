@@ -80,7 +80,8 @@ type observer struct {
 	*metrics
 }
 
-// Ready says that e has recovered, and that the broker takes connections.
+// Ready says that e has recovered, and that the broker takes connections. With
+// nil it is recovering again.
 func (s *Server) Ready(e *engine.Engine) {
 	s.endRecovery()
 	s.engine.Store(e)

@@ -46,7 +46,7 @@ func (s *session) askForBackup(req *codec.Request) error {
 		}
 		b, conn := &backup{wanted: make(chan struct{}, 1)}, s.conn
 		s.backup = b
-		s.adapter.backups.Go(func() { b.read(conn) })
+		s.adapter.working.Go(func() { b.read(conn) })
 	}
 	b := s.backup
 	switch {

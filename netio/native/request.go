@@ -61,6 +61,8 @@ func (s *session) perform(req *codec.Request, reply *codec.Reply) (timing, error
 			return atOnce, err
 		}
 		return s.performOn(destination, req, reply)
+	case codec.OpCluster:
+		return s.steerCluster(req, reply)
 	case codec.OpBackup:
 		return byItself, s.askForBackup(req)
 	case codec.OpEndBackup:

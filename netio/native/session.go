@@ -18,7 +18,7 @@ func Protocol(version string) netio.Protocol { return (&Adapter{Version: version
 // Adapter is what the sessions of one broker share.
 type Adapter struct {
 	Version string
-	backups sync.WaitGroup
+	working sync.WaitGroup
 }
 
 // Open is a [netio.Protocol].
@@ -30,7 +30,7 @@ func (a *Adapter) Open(conn *netio.Conn) netio.Session {
 
 // Close waits until closed sessions have let go of the engine.
 func (a *Adapter) Close() error {
-	a.backups.Wait()
+	a.working.Wait()
 	return nil
 }
 

@@ -187,6 +187,10 @@ func (s *session) greet(info *wire.WireFormatInfo) (err error) {
 	if s.peer.Version != 0 {
 		return codec.Errorf(codec.CodeProtocol, "a second WireFormatInfo")
 	}
+	// The failover transport tries its next address only if the handshake fails.
+	if leads, err := s.conn.AwaitLeader(); !leads {
+		return cmp.Or(err, relay.ErrWait)
+	}
 	if s.peer, err = info.Peer(); err != nil {
 		return err
 	}
