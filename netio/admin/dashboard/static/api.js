@@ -47,7 +47,7 @@
 /**
  * @typedef {{
  *   "GET overview": Overview,
- *   "GET destinations": {total: number, destinations: Destination[]},
+ *   "GET destinations": {time: string, total: number, destinations: Destination[]},
  *   "GET destination": Detail,
  *   "GET connections": {total: number, connections: Connection[]},
  *   "GET messages": {more: boolean, messages: Browsed[]},
@@ -91,7 +91,9 @@ export function apiURL(path, query) {
 export async function call(request, query = {}, signal) {
   const [method, path] = request.split(" ");
   const silent = () => { throw new Failure(0, "The broker does not answer."); };
-  const response = await fetch(apiURL(path, query), { method, signal, cache: "no-store" }).catch(silent);
+  // With this header a refused login is an answer, and not the browser's prompt for a password.
+  const headers = { "X-Requested-With": "fetch" };
+  const response = await fetch(apiURL(path, query), { method, headers, signal, cache: "no-store" }).catch(silent);
   if (response.ok) return response.json().catch(silent);
   const refusal = await response.json().catch(() => undefined); // a proxy's is not JSON
   throw new Failure(response.status, refusal?.error?.reason);

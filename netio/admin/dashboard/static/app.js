@@ -36,7 +36,7 @@ async function poll() {
     const overview = await call("GET overview", {}, signal);
     if (mine !== turn) return;
     showStatus(overview);
-    totals.add(overview, overview.totals);
+    totals.add(overview.time, overview.totals);
     await page.update(overview, signal);
   } catch (error) {
     if (mine !== turn) return;

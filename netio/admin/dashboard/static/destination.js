@@ -4,8 +4,8 @@ import { purge, remove, unsubscribe } from "./actions.js";
 import { call, reasonOf } from "./api.js";
 import { peerColumns } from "./connections.js";
 import { button, card, el, setNotice } from "./dom.js";
-import { figure, flowPanel } from "./flow.js";
-import { count, none } from "./format.js";
+import { drain, figure, flowPanel } from "./flow.js";
+import { change, count, none } from "./format.js";
 import { History } from "./history.js";
 import { pageURL } from "./links.js";
 import { bodyColumn, messageList, sizeColumn } from "./messages.js";
@@ -26,21 +26,26 @@ const subscriptionColumns = [
   { title: "Durable", text: (s) => s.durable ? "yes" : "no" },
   { title: "Consumers", style: "number", text: (s) => count(s.consumers) },
   { title: "Backlog", style: "number", text: (s) => count(s.backlog) },
-  { title: "Action", style: "number", controls: (s) => s.durable ? [button("Delete", () => unsubscribe(s), "danger")] : [] },
 ];
 
 /** @param {string} name @returns {import("./app.js").Page} */
 export function destinationPage(name) {
   const isTopic = /^[a-z-]*topic:/i.test(name);
   const history = new History();
+  const draining = figure("Time to drain");
   const published = figure("Published");
   const dead = figure("Dead-lettered");
-  const flow = flowPanel(published, dead);
-  const consumers = table(consumerColumns, (_, i) => String(i));
+  const flow = flowPanel(draining, published, dead);
+  const consumers = table(consumerColumns.filter((c) => isTopic || c.title !== "Subscription"), (_, i) => String(i));
   const consumerNote = el("span", { class: "soft" });
-  const subscriptions = table(subscriptionColumns, (s, i) => s.name ? JSON.stringify([s.name, s.client_id, s.durable]) : String(i));
+  /** @param {import("./api.js").Subscription} s */
+  const deleteButton = (s) => button("Delete", async () => await unsubscribe(s) && subscriptions.element.focus(), "danger");
+  /** @type {ReturnType<typeof table<import("./api.js").Subscription>>} */
+  const subscriptions = table([
+    ...subscriptionColumns, { title: "Action", style: "number", controls: (s) => s.durable ? [deleteButton(s)] : [] },
+  ], (s, i) => s.name ? JSON.stringify([s.name, s.client_id, s.durable]) : String(i));
   const messages = isTopic ? undefined : messageList(name, [
-    { title: "ID", style: "wide", text: ({ message }) => message.id }, { ...bodyColumn, style: "wide" }, sizeColumn,
+    { title: "ID", text: ({ message }) => message.id }, { ...bodyColumn, style: "widest" }, sizeColumn,
   ], "No message is waiting.");
   messages?.reload();
 
@@ -60,8 +65,10 @@ export function destinationPage(name) {
     async update(overview, signal) {
       try {
         const d = await call("GET destination", { name }, signal);
-        history.add(overview, d);
+        history.add(overview.time, d);
         flow.show(d, history);
+        const { text, tone } = drain(d, history.growth());
+        draining.show(text, `${change(history.growth())} a second`, tone);
         published.show(count(d.published), `${count(d.refused)} refused, ${count(d.duplicates)} duplicates`);
         dead.show(count(d.dead_lettered), `${count(d.failed)} failed, ${count(d.expired)} expired`);
         consumers.show(d.consumer_list, "Nothing consumes from here.");

@@ -6,15 +6,20 @@ import { count, duration, none, plural, rate } from "./format.js";
 
 /** @typedef {import("./api.js").Flow} Flow */
 
-/** When the backlog will be gone at the present rates, or why it will not. @param {Flow} flow */
-export function drain({ backlog, delayed, consumers, in_rate, out_rate }) {
+/**
+ * When the backlog will be gone at the present pace, or why it will not. That pace is not the
+ * difference of the rates: a topic's message leaves once for each subscriber, and others expire.
+ * @param {Flow} flow @param {number | undefined} growth of the backlog, a second
+ */
+export function drain({ backlog, delayed, consumers, out_rate }, growth) {
   if (backlog === 0) return { text: none, tone: "soft" };
   if (backlog === delayed) return { text: "delayed", tone: "soft" };
   if (consumers === 0) return { text: "no consumer", tone: "warn" };
   // Less than a second's work is in flight, and says nothing of a trend.
   if (backlog < out_rate) return { text: "keeping up", tone: "soft" };
-  if (out_rate > in_rate) return { text: duration(backlog / (out_rate - in_rate)), tone: "" };
-  if (in_rate > out_rate) return { text: "growing", tone: "warn" };
+  if (growth === undefined) return { text: "…", tone: "soft" };
+  if (growth < 0) return { text: duration(backlog / -growth), tone: "" };
+  if (growth > 0) return { text: "growing", tone: "warn" };
   return { text: out_rate === 0 ? "stalled" : "steady", tone: "warn" };
 }
 
@@ -36,19 +41,18 @@ export function figure(label, series) {
   };
 }
 
-/** @param {{element: HTMLElement}[]} more figures, to go beside those of the flow */
+/** @param {{element: HTMLElement}[]} more figures, to go after those of the flow */
 export function flowPanel(...more) {
   const arriving = figure("In per second", "in");
   const leaving = figure("Out per second", "out");
   const backlog = figure("Backlog", "backlog");
-  const draining = figure("Time to drain");
   const charts = [
     chart("Messages per second", [{ key: "in", label: "In" }, { key: "out", label: "Out" }]),
     chart("Messages waiting", [{ key: "backlog", label: "Backlog" }]),
   ];
   return {
     elements: [
-      el("dl", { class: "card figures" }, ...[arriving, leaving, backlog, draining, ...more].map((f) => f.element)),
+      el("dl", { class: "card figures" }, ...[arriving, leaving, backlog, ...more].map((f) => f.element)),
       el("div", { class: "charts" }, ...charts.map((c) => c.element)),
     ],
     /** @param {Flow} flow @param {import("./history.js").History} history */
@@ -56,9 +60,6 @@ export function flowPanel(...more) {
       arriving.show(rate(flow.in_rate), `from ${plural(flow.producers, "producer")}`);
       leaving.show(rate(flow.out_rate), `to ${plural(flow.consumers, "consumer")}`);
       backlog.show(count(flow.backlog), flow.backlog === 0 ? "nothing waits" : `oldest ${oldest(flow)}`);
-      const { text, tone } = drain(flow);
-      const net = flow.in_rate - flow.out_rate;
-      draining.show(text, `${net < 0 ? "−" : "+"}${rate(Math.abs(net))} a second`, tone);
       for (const c of charts) c.draw(history.points);
     },
   };

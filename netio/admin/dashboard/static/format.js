@@ -22,6 +22,12 @@ export function rate(perSecond) {
   return perSecond >= 0.05 && perSecond < 9.95 ? perSecond.toFixed(1) : count(perSecond);
 }
 
+/** @param {number | undefined} perSecond */
+export function change(perSecond) {
+  if (perSecond === undefined) return none;
+  return perSecond === 0 ? "0" : `${perSecond < 0 ? "−" : "+"}${rate(Math.abs(perSecond))}`;
+}
+
 /** @param {number} n */
 export function bytes(n) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];

@@ -56,7 +56,9 @@ export function messageList(name, columns, whenEmpty) {
     title: "Sent",
     controls: (row) => [button(moment(row.message.timestamp), () => showMessage(name, row), "link")],
   };
-  const list = listing("Messages", [form], table([sent, ...columns], (row, i) => `${i} ${row.message.id}`), async (range, signal) => {
+  // A topic's message that died in two subscriptions is there twice, under one id.
+  const rows = table([sent, ...columns], ({ message }) => JSON.stringify([message.id, message.properties]));
+  const list = listing("Messages", [form], rows, async (range, signal) => {
     const page = await call("GET messages", { name, selector, ...range }, signal).catch((error) => {
       if (statusOf(error) !== 404) throw error;
       return { messages: [], more: false };

@@ -6,7 +6,7 @@ import { button, el, hasSelection, setNotice, setText } from "./dom.js";
  * @template Row
  * @typedef {object} Column
  * @property {string} title
- * @property {"number" | "wide"} [style]
+ * @property {"number" | "wide" | "widest"} [style]
  * @property {string} [sort] what the API calls it
  * @property {(row: Row) => string} [text] is asked at every update
  * @property {(row: Row) => string} [tone] is the class of that text
@@ -73,7 +73,12 @@ export function table(columns, keyOf, onSort) {
      */
     show(rows, whenEmpty, asked = false) {
       const held = !asked && (hasSelection(body) || performance.now() - aimedAt < aimMilliseconds);
-      const wanted = new Map(rows.map((row, i) => [keyOf(row, i), row]));
+      /** @type {Map<string, Row>} */
+      const wanted = new Map();
+      rows.forEach((row, i) => {
+        const key = keyOf(row, i);
+        wanted.set(wanted.has(key) ? `${i} ${key}` : key, row);
+      });
       for (const [key, line] of lines) {
         const gone = !wanted.has(key);
         const focused = line.contains(document.activeElement);
