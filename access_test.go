@@ -190,7 +190,7 @@ func TestEachRightOnEachProtocol(t *testing.T) {
 				if strings.HasSuffix(test.queue, "N") {
 					ok(t, must(host.Session().Producer(bounded(t), client.Queue(queue))).Close())
 				}
-				var want error = client.ErrDenied
+				want := client.ErrDenied
 				if user == test.right || user == "admin" {
 					want = nil
 				}
@@ -221,7 +221,7 @@ func TestWithUsersNothingElseLogsIn(t *testing.T) {
 			}
 		})
 	}
-	refused(t, spillway.Config{InMemory: true, Line: []string{"127.0.0.1:0"}, Users: []spillway.User{userWith("ops", spillway.User{})}})
+	_ = refused(t, spillway.Config{InMemory: true, Line: []string{"127.0.0.1:0"}, Users: []spillway.User{userWith("ops", spillway.User{})}})
 }
 
 func TestAUserReachesNothingOfAnothersByASideDoor(t *testing.T) {

@@ -139,6 +139,9 @@ func (a *Access) check(right Right, d codec.Destination) error {
 	return codec.Errorf(codec.CodeDenied, "the user %q may not %s %v", a.User(), rightVerbs[right], d)
 }
 
+// CheckSend returns the error that a producer for d would get for lack of a right.
+func (c *Client) CheckSend(d codec.Destination) error { return c.access.check(Send, d) }
+
 // checkReply lets whoever may receive a request answer it.
 func (c *Client) checkReply(to *destination) error {
 	if to.owner == nil || to.owner == c.identity || c.access == nil {

@@ -50,7 +50,7 @@ type Progress struct {
 // [Producer.Poll] has news.
 func (c *Client) NewProducer(to codec.Destination, tx *Transaction, wake func()) (*Producer, error) {
 	e := c.engine
-	if err := cmp.Or(to.Validate(), c.access.check(Send, to)); err != nil {
+	if err := cmp.Or(to.Validate(), c.CheckSend(to)); err != nil {
 		return nil, err
 	}
 	if err := e.budget.reserveFixed(producerMemory); err != nil {

@@ -35,7 +35,7 @@ type loadFlags struct {
 }
 
 type loadCmd struct {
-	Target   string    `default:"local" placeholder:"URL" help:"local (the default: a broker of its own), inproc, spillway://HOST:PORT, unix:///PATH, or a kafka://, amqp://, rabbitmq-stream://, nats://, jetstream://, redis:// or stomp:// URL."`
+	Target   string    `default:"local" placeholder:"URL" help:"local (the default: a broker of its own), inproc, spillway[s]://HOST:PORT, unix:///PATH, or a kafka://, amqp://, rabbitmq-stream://, nats://, jetstream://, redis:// or stomp:// URL."`
 	Flags    loadFlags `embed:""`
 	Print    bool      `xor:"mode" help:"Print the scenario's YAML, as changed by the other flags, and exit."`
 	DryRun   bool      `xor:"mode" help:"Check the target's login and print what would be sent, but send nothing."`

@@ -44,7 +44,7 @@ func (s *session) answer(r request, err error) {
 	own, _ := errors.AsType[exception](err)
 	class := s.peer.JMSClass(cmp.Or(own.class, exceptionClasses[codec.AsError(err).Code], "JMSException"))
 	if code := codec.AsError(err).Code; code == codec.CodeLogin || code == codec.CodeDenied {
-		class = "java.lang.SecurityException" // which every client turns into its own JMSSecurityException
+		class = "java.lang.SecurityException" // which clients after 5.7 turn into a JMSSecurityException
 	}
 	if r.awaited {
 		s.conn.Write(wire.AppendExceptionResponse(nil, r.command, class, err.Error()))

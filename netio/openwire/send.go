@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -19,7 +20,11 @@ type ticket struct {
 
 func (s *session) addProducer(info *wire.ProducerInfo) error {
 	if len(info.Destination.Name) > 0 {
-		if _, err := s.names.resolve(info.Destination); err != nil {
+		all, err := s.names.resolve(info.Destination)
+		for _, d := range all {
+			err = cmp.Or(err, s.conn.Client.CheckSend(d))
+		}
+		if err != nil {
 			return err
 		}
 	}
