@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spillway-mq/spillway/engine/cluster"
@@ -51,7 +52,16 @@ func (cfg Config) validateCluster() error {
 	case c.Secret == "" && len(cfg.Users) > 0:
 		return ErrNoSecret
 	}
-	return cluster.Validate(cfg.Cluster.Node, cfg.Cluster.Peers)
+	c := cfg.Cluster
+	if err := cluster.Validate(c.Node, c.Peers); err != nil || c.Secret != "" {
+		return err
+	}
+	for _, address := range append(slices.Collect(maps.Values(c.Peers)), c.Listen) {
+		if _, err := netio.Resolve("peer", address, false); errors.Is(err, ErrExposed) {
+			return ErrNoSecret
+		}
+	}
+	return nil
 }
 
 // clusterHeartbeat has clients leave a leader that hangs within seconds.
@@ -66,11 +76,7 @@ func (cfg Config) heartbeat() time.Duration {
 
 func (cfg Config) listenForPeers() (net.Listener, error) {
 	c := cfg.Cluster
-	ln, err := netio.Listen("peer", cmp.Or(c.Listen, c.Peers[c.Node]), c.Secret != "")
-	if errors.Is(err, ErrExposed) {
-		return nil, ErrNoSecret
-	}
-	return ln, err
+	return netio.Listen("peer", cmp.Or(c.Listen, c.Peers[c.Node]), c.Secret != "")
 }
 
 func (b *Broker) joinCluster(listener net.Listener) error {

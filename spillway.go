@@ -208,6 +208,17 @@ func (b *Broker) serve(e *engine.Engine) {
 // then OpenWire's (tcp://), STOMP's, the line protocol's, HTTP's and the probe's.
 func (b *Broker) URLs() []string { return slices.Clone(b.urls) }
 
+// Stats describes the broker. It is zero while a node of a cluster opens its directory again.
+func (b *Broker) Stats() (stats client.Stats) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.engine != nil {
+		stats = b.engine.Stats()
+		stats.Version = Version()
+	}
+	return stats
+}
+
 // Reload replaces the users and the policies. Whoever loses a right or a password
 // is disconnected. After an error nothing has changed.
 func (b *Broker) Reload(users []User, policies []Policy) error {

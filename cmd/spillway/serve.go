@@ -113,7 +113,9 @@ func (s *server) logSummary(ctx context.Context, cfg spillway.Config, took time.
 	if cfg.MaxDestinations > 0 {
 		summary = append(summary, "max_destinations", cfg.MaxDestinations)
 	}
-	if destinations, err := s.destinations(ctx); err == nil { // a signal may have cut it short
+	if c := cfg.Cluster; c.Node != 0 {
+		summary = append(summary, "node", c.Node, "replication", s.started.Replication)
+	} else if destinations, err := s.destinations(ctx); err == nil { // a signal may have cut it short
 		var backlog int64
 		for _, d := range destinations {
 			backlog += d.Backlog
@@ -157,6 +159,8 @@ func (s *server) withRemedy(err error) error {
 			}
 		}
 		return fmt.Errorf("%w; stop the program that has it, or give %s another address or off", err, flag)
+	case errors.Is(err, spillway.ErrClustered):
+		return fmt.Errorf("%w; start it with --node and --peers, or see \"spillway cluster detach\"", err)
 	case errors.Is(err, spillway.ErrLocked):
 		return fmt.Errorf("%w; stop that broker, or choose another directory with --data", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -43,10 +44,15 @@ type serveCmd struct {
 	MaxMessageSize  byteSize      `env:"SPILLWAY_MAX_MESSAGE_SIZE" default:"64MiB" help:"The largest body; never more than half of the memory limit."`
 	SubscriberLimit byteSize      `env:"SPILLWAY_SUBSCRIBER_LIMIT" default:"1GiB" help:"How far a topic's consumer may fall behind before it is dropped."`
 	HoldTimeout     time.Duration `env:"SPILLWAY_HOLD_TIMEOUT" default:"10s" help:"How long a send waits for room before it is refused."`
-	Heartbeat       time.Duration `env:"SPILLWAY_HEARTBEAT" default:"10s" help:"A client is dropped after three of these in which it sends, or reads, nothing."`
+	Heartbeat       time.Duration `env:"SPILLWAY_HEARTBEAT" placeholder:"10s" help:"A client is dropped after three of these in which it sends, or reads, nothing (default: 10s, and 1s in a cluster)."`
 	LoginTimeout    time.Duration `env:"SPILLWAY_LOGIN_TIMEOUT" default:"30s" help:"How long a client has to log in."`
 	MaxConnections  count         `env:"SPILLWAY_MAX_CONNECTIONS" placeholder:"N" help:"The most clients at once (default: what memory and descriptors allow)."`
 	MaxDestinations count         `env:"SPILLWAY_MAX_DESTINATIONS" placeholder:"N" help:"The most queues and topics (default: what memory allows)."`
+	Node            count         `env:"SPILLWAY_NODE" placeholder:"ID" help:"This node's number among --peers."`
+	Peers           []string      `env:"SPILLWAY_PEERS" placeholder:"ID=HOST:PORT" help:"Where the nodes of a cluster reach each other, this one included."`
+	PeerListen      string        `env:"SPILLWAY_PEER_LISTEN" placeholder:"HOST:PORT" help:"The address to bind for them (default: this node's own in --peers)."`
+	ClusterSecret   string        `env:"SPILLWAY_CLUSTER_SECRET" placeholder:"TEXT" help:"What the nodes know each other by; it turns TLS on between them. Give it in the environment or the file."`
+	Replication     string        `env:"SPILLWAY_REPLICATION" default:"sync" enum:"sync,async" help:"sync confirms once a majority has synced. async confirms a plain send once the leader has, so a failover can lose it."`
 	LogLevel        string        `env:"SPILLWAY_LOG_LEVEL" default:"info" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error."`
 	LogFormat       string        `env:"SPILLWAY_LOG_FORMAT" default:"text" enum:"text,json" help:"How the log on stderr is written: text or json."`
 
@@ -78,11 +84,16 @@ func (c *serveCmd) validate() error {
 		return errors.New("--data and --in-memory cannot be used together")
 	}
 	// Config would take a zero for its default.
-	if c.MemoryLimit == 0 || c.MaxMessageSize == 0 || c.SubscriberLimit == 0 || c.HoldTimeout == 0 || c.Heartbeat == 0 || c.LoginTimeout == 0 {
-		return errors.New("--memory-limit, --max-message-size, --subscriber-limit, --hold-timeout, --login-timeout and --heartbeat cannot be 0")
+	if c.MemoryLimit == 0 || c.MaxMessageSize == 0 || c.SubscriberLimit == 0 || c.HoldTimeout == 0 || c.LoginTimeout == 0 {
+		return errors.New("--memory-limit, --max-message-size, --subscriber-limit, --hold-timeout and --login-timeout cannot be 0")
+	}
+	if _, err := parsePeers(c.Peers); err != nil {
+		return err
 	}
 	cfg := c.config()
-	if err := cfg.Validate(); err != nil {
+	if err := cfg.Validate(); errors.Is(err, spillway.ErrNoSecret) {
+		return fmt.Errorf("%w; give each node the same SPILLWAY_CLUSTER_SECRET", err)
+	} else if err != nil {
 		return err
 	}
 	if info, err := os.Stat(cfg.DataDir); err == nil && !info.IsDir() || errors.Is(err, syscall.ENOTDIR) {
@@ -185,6 +196,8 @@ func (c *serveCmd) config() spillway.Config {
 		HoldTimeout:     c.HoldTimeout,
 		Policies:        c.policies,
 	}
+	peers, _ := parsePeers(c.Peers) // validate has
+	cfg.Cluster = spillway.Cluster{Node: uint64(c.Node), Peers: peers, Listen: c.PeerListen, Secret: c.ClusterSecret, Async: c.Replication == "async"}
 	if !c.InMemory {
 		cfg.DataDir = cmp.Or(c.Data, defaultDataDir)
 	}
@@ -193,4 +206,28 @@ func (c *serveCmd) config() spillway.Config {
 
 func unlessOff(addresses []string) []string {
 	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool { return strings.EqualFold(strings.TrimSpace(address), "off") })
+}
+
+func parsePeers(list []string) (peers map[uint64]string, err error) {
+	for _, text := range list {
+		node, address, err := parseMember(text)
+		if err != nil {
+			return nil, fmt.Errorf("--peers: %w", err)
+		}
+		if peers == nil {
+			peers = map[uint64]string{}
+		} else if peers[node] != "" {
+			return nil, fmt.Errorf("--peers has node %d twice", node)
+		}
+		peers[node] = address
+	}
+	return peers, nil
+}
+
+func parseMember(text string) (node uint64, address string, err error) {
+	number, address, found := strings.Cut(text, "=")
+	if node, err = strconv.ParseUint(strings.TrimSpace(number), 10, 64); err != nil || !found {
+		return 0, "", fmt.Errorf("expected ID=HOST:PORT, such as 1=10.0.0.1:7430, not %.80q", text)
+	}
+	return node, strings.TrimSpace(address), nil
 }

@@ -37,12 +37,12 @@ func returnIdleMemory(ctx context.Context, broker *spillway.Broker) {
 		if cpu = cpuTime(); cpu-before > busyCPU || cpu-cpuAtLook < busyCPU {
 			continue // still at work, or nothing has happened
 		}
-		if slack := memorySlack(ctx, broker); slack < leastSlack+worthIt {
+		if slack := memorySlack(broker); slack < leastSlack+worthIt {
 			leastSlack = min(leastSlack, slack)
 		} else {
 			runtime.GC() // buffer pools take two collections to empty
 			debug.FreeOSMemory()
-			leastSlack = memorySlack(ctx, broker)
+			leastSlack = memorySlack(broker)
 		}
 		cpuAtLook = cpuTime()
 	}
@@ -55,17 +55,9 @@ func cpuTime() time.Duration {
 }
 
 // memorySlack returns how much more the runtime holds than the broker accounts
-// for, or 0 if the broker does not say.
-func memorySlack(ctx context.Context, broker *spillway.Broker) int64 {
-	conn, err := broker.Connect(ctx)
-	if err != nil {
-		return 0
-	}
-	defer conn.Close()
-	stats, err := conn.Stats(ctx)
-	if err != nil {
-		return 0
-	}
+// for.
+func memorySlack(broker *spillway.Broker) int64 {
+	stats := broker.Stats()
 	var held runtime.MemStats
 	runtime.ReadMemStats(&held)
 	return int64(held.Sys-held.HeapReleased) - stats.MemoryUsed

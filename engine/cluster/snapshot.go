@@ -46,7 +46,7 @@ func sleep(ctx context.Context, d time.Duration) {
 
 func (s *session) sendSnapshot(l *link, m *pb.Message) error {
 	// The engine must have got as far as Raft has said, and may be further.
-	for s.log.current().Applied < m.GetSnapshot().GetMetadata().GetIndex() || s.engine.Following() {
+	for s.log.current().Applied < m.GetSnapshot().GetMetadata().GetIndex() {
 		if sleep(s.ctx, time.Millisecond); s.ended() {
 			return errUncommitted
 		}
