@@ -108,3 +108,15 @@ func TestAReloadChangesThePolicyOfAQueueInUse(t *testing.T) {
 		standby.Close(0)
 	})
 }
+
+func TestAUserCannotTakeOverTheEmbeddingProgramsStream(t *testing.T) {
+	e := start(t, Config{Users: usersNamed("bob")})
+	host := must(e.Connect(ClientOptions{Wake: func() {}}))
+	bob := must(e.Connect(ClientOptions{Access: must(e.Login(t.Context(), Credentials{User: "bob", Password: "right"})), Wake: func() {}}))
+	id := codec.StreamID{1}
+	host.NewTransaction().Commit(Mark{Stream: id, Seq: 5}, func(err error) { must(0, err) })
+	bob.NewTransaction().Commit(Mark{Stream: id, Seq: 1000}, func(error) {})
+	if e.MarkOf(id) != 5 {
+		t.Errorf("the mark is %d", e.MarkOf(id))
+	}
+}

@@ -125,7 +125,10 @@ func (p *Producer) hold(why shortage) *codec.Error {
 		p.dest.lock()
 		p.dest.counts.Refused++
 		p.dest.unlock()
-		return engine.refusal(p.fullest(), why)
+		if fullest := p.fullest(); p.client.access.Sees(fullest.name) {
+			return engine.refusal(fullest, why)
+		}
+		return engine.refusal(p.dest, why)
 	}
 	p.retry = time.AfterFunc(min(time.Millisecond+held/4, 250*time.Millisecond), p.wake)
 	return nil

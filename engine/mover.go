@@ -72,7 +72,7 @@ func (w *mover) markDead(m *codec.Message, b *batch) target {
 		origin.Name = b.origin
 	}
 	m.Properties.Set(codec.PropertyFailureCause, w.reason)
-	if _, again := m.Properties.Get(codec.PropertyOriginalDestination); !again || !w.engine.policies.Load().deadLetter[origin.Name] {
+	if _, again := m.Properties.Get(codec.PropertyOriginalDestination); !again || origin.Kind != codec.Queue || !w.engine.policies.Load().deadLetter[origin.Name] {
 		m.Properties.Set(codec.PropertyOriginalDestination, origin.String())
 	}
 	if s.name.durable {

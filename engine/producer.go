@@ -92,7 +92,7 @@ func (p *Producer) Publish(e *codec.Envelope, messages []byte, buf *codec.Buffer
 func (p *Producer) accept(b *batch) error {
 	if p.stream == nil {
 		var err error
-		if p.stream, err = p.dest.engine.streams.claim(b.First.Stream, p.client.access.User()); err != nil {
+		if p.stream, err = p.dest.engine.streams.claim(b.First.Stream, p.client.access); err != nil {
 			return err
 		}
 		p.skipTo(b.First.Seq)

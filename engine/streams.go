@@ -16,6 +16,8 @@ const (
 	// streamMaxAge is how long a client has to come back and resend.
 	streamMaxAge = 24 * time.Hour
 	streamMemory = 256
+	// embeddingProgram owns a stream as a user does. No user has this name.
+	embeddingProgram = "\x00"
 )
 
 // stream is the high-water mark of one producer, or of one session's commits.
@@ -61,10 +63,12 @@ func (t *streams) open(id codec.StreamID) *stream {
 
 // claim is open for a user. Any consumer learns a stream's id, and by raising its
 // mark could have another user's messages taken for repeats.
-func (t *streams) claim(id codec.StreamID, user string) (*stream, error) {
-	s := t.open(id)
+func (t *streams) claim(id codec.StreamID, by *Access) (*stream, error) {
+	s, user := t.open(id), by.User()
 	t.mu.Lock()
-	s.owner = cmp.Or(s.owner, user)
+	if s.owner = cmp.Or(s.owner, user); by == nil {
+		s.owner = embeddingProgram
+	}
 	foreign := user != "" && s.owner != user
 	t.mu.Unlock()
 	if foreign {

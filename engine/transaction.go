@@ -89,7 +89,7 @@ func (t *Transaction) Commit(mark Mark, done func(error)) {
 		return
 	}
 	if mark.Seq > 0 {
-		if s, err := t.engine.streams.claim(mark.Stream, t.access.User()); err != nil {
+		if s, err := t.engine.streams.claim(mark.Stream, t.access); err != nil {
 			t.Fail(err)
 		} else {
 			t.engine.streams.close(s, false)
