@@ -117,6 +117,19 @@ func errorLine(err error) string {
 	return printable(login.ReplaceAllString(strings.ReplaceAll(err.Error(), "\n", "; "), "://xxxxx@"))
 }
 
+// withoutLogins hides those that only an argument's bounds give away: one with a space, or in a URL without a scheme.
+func withoutLogins(text string, args []string) string {
+	for _, arg := range args {
+		if _, rest, hasScheme := strings.Cut(arg, "://"); hasScheme {
+			arg = rest
+		}
+		if login := arg[:strings.LastIndex(arg, "@")+1]; strings.Contains(login, ":") {
+			text = strings.ReplaceAll(text, login, "xxxxx@")
+		}
+	}
+	return text
+}
+
 func run(ctx context.Context, args []string, std *streams) error {
 	switch {
 	case len(args) == 0:
@@ -132,7 +145,7 @@ func run(ctx context.Context, args []string, std *streams) error {
 		if parseErr, ok := errors.AsType[*kong.ParseError](err); ok && parseErr.Context.Selected() != nil {
 			help = parseErr.Context.Selected().FullPath()
 		}
-		return withStatus(exitUsage, fmt.Errorf("%w (see %s --help)", err, help))
+		return withStatus(exitUsage, fmt.Errorf("%s (see %s --help)", withoutLogins(err.Error(), args), help))
 	}
 	return command.Run()
 }

@@ -95,6 +95,8 @@ func (p *Parser) parseHead(data []byte, f *Frame) (int, error) {
 			return 0, codec.Errorf(codec.CodeTooLarge, "a frame has more than %d headers", MaxHeaders)
 		case colon > 0:
 			f.Headers = append(f.Headers, Header{line[:colon], line[colon+1:]})
+		case err == nil && (f.Command == Connect || f.Command == Stomp): // it may hold the passcode
+			err = codec.Errorf(codec.CodeProtocol, "header line %d of the %v frame is not of the form name:value", len(f.Headers)+1, f.Command)
 		case err == nil: // the rest may still say which frame it was
 			err = codec.Errorf(codec.CodeProtocol, "the header line %.80q is not of the form name:value", line)
 		}

@@ -101,6 +101,15 @@ func TestABadFrameStillTellsItsReceipt(t *testing.T) {
 	}
 }
 
+func TestABadLoginIsNotQuoted(t *testing.T) {
+	for _, command := range []string{"CONNECT", "STOMP"} {
+		_, err := parseAll(Unagreed, []byte(command+"\nlogin:shop\npasscode=s3cret\n\n\x00"), 100)
+		if err == nil || !strings.Contains(err.Error(), "line 2") || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%s gave %v", command, err)
+		}
+	}
+}
+
 func TestNoAllocationPerFrame(t *testing.T) {
 	p, f := Parser{Version: V12, MaxBodySize: testBodyLimit}, new(Frame)
 	var b []byte
