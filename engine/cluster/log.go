@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,8 +16,9 @@ import (
 	"github.com/spillway-mq/spillway/engine/journal"
 )
 
-// maxEntrySize bounds an entry of several records.
-const maxEntrySize = 1 << 20
+// maxEntrySize bounds an entry of several records, which is copied as it grows.
+// Several entries share a message and a sync.
+const maxEntrySize = 64 << 10
 
 // log is the engine's side of a session: it gathers records into proposals, and
 // applies the entries that are committed.
@@ -35,7 +37,6 @@ type log struct {
 	mu       sync.Mutex
 	gathered []*proposal
 	proposed []*proposal // Raft has them
-	lastSize int
 	closed   bool
 }
 
@@ -99,14 +100,19 @@ func (l *log) Append(head, body []byte, r engine.Record) error {
 	if l.closed {
 		return journal.ErrClosed
 	}
+	var length [4]byte
+	be.PutUint32(length[:], uint32(size))
 	n := len(l.gathered)
 	if n == 0 || len(l.gathered[n-1].data)+size > maxEntrySize {
-		room := max(4+size, min(l.lastSize, maxEntrySize))
-		l.gathered = append(l.gathered, &proposal{data: make([]byte, 0, room), since: time.Now()})
+		l.gathered, n = append(l.gathered, &proposal{since: time.Now()}), n+1
 		l.wake()
 	}
-	p := l.gathered[len(l.gathered)-1]
-	p.data = append(append(be.AppendUint32(p.data, uint32(size)), head...), body...)
+	p := l.gathered[n-1]
+	if p.data == nil {
+		p.data = bytes.Join([][]byte{length[:], head, body}, nil) // which does not clear its memory first
+	} else {
+		p.data = append(append(append(p.data, length[:]...), head...), body...)
+	}
 	p.records = append(p.records, r)
 	return nil
 }
@@ -116,9 +122,7 @@ func (l *log) take() []*proposal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	taken := l.gathered
-	if l.gathered = nil; len(taken) > 0 {
-		l.proposed, l.lastSize = append(l.proposed, taken...), len(taken[len(taken)-1].data)
-	}
+	l.gathered, l.proposed = nil, append(l.proposed, taken...)
 	return taken
 }
 

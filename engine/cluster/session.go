@@ -28,6 +28,9 @@ const (
 	lastWords = 2 * tick
 )
 
+// maxMessageSize bounds the entries that go to a follower at once.
+const maxMessageSize = 1 << 20
+
 // session is one opening of a node's directory.
 type session struct {
 	cfg     *Config
@@ -117,8 +120,8 @@ func (s *session) startRaft() (err error) {
 		ID: own.ID, Applied: own.Applied, ElectionTick: electionTicks, HeartbeatTick: electionTicks / 2,
 		Storage:            raftStorage{s.log.storage, s.log.InitialState, s.shared.snapshot},
 		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
-		MaxSizePerMsg: maxEntrySize, MaxInflightMsgs: linkDepth / 4,
-		MaxInflightBytes: uint64(max(s.memoryLimit/32, maxEntrySize)), MaxCommittedSizePerReady: uint64(s.memoryLimit / 32),
+		MaxSizePerMsg: maxMessageSize, MaxInflightMsgs: linkDepth / 4,
+		MaxInflightBytes: uint64(max(s.memoryLimit/32, maxMessageSize)), MaxCommittedSizePerReady: uint64(s.memoryLimit / 32),
 		Logger: raftLogger{s.logger},
 	})
 	return err
