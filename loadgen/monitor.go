@@ -95,10 +95,14 @@ type monitor struct {
 }
 
 func newMonitor(r *run, progress func(results.Progress)) *monitor {
+	pids := r.target.pids
+	if r.info.PID != 0 {
+		pids = []int{r.info.PID}
+	}
 	m := &monitor{
 		run:         r,
 		progress:    progress,
-		brokerMeter: newMeter(cmp.Or(r.info.PID, r.target.pid)),
+		brokerMeter: newMeter(pids...),
 		selfMeter:   newMeter(os.Getpid()),
 	}
 	m.startRecording()

@@ -114,15 +114,11 @@ func (m *monitor) dueBetween(from, to time.Duration) (due int64, paced bool) {
 // since gives the cores used since the CPU time was mark, which it moves on, and
 // the memory in use. It leaves the meter as it was, even if the process has gone.
 func (m *meter) since(mark *float64, seconds float64) (cores *float64, rss *int64) {
-	if m.process == nil {
-		return nil, nil
-	}
-	if times, err := m.process.Times(); err == nil {
-		used := times.User + times.System
+	if used, known := m.cpuSeconds(); known {
 		cores, *mark = new((used-*mark)/seconds), used
 	}
-	if memory, err := m.process.MemoryInfo(); err == nil {
-		rss = new(int64(memory.RSS))
+	if bytes, known := m.rss(); known {
+		rss = &bytes
 	}
 	return cores, rss
 }

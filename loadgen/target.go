@@ -30,7 +30,7 @@ type Target struct {
 	address driver.Address
 	url     string
 	remote  bool // it may be on another host
-	pid     int
+	pids    []int
 	secrets []string
 }
 
@@ -181,13 +181,19 @@ func (t *Target) locate(kind scheme, text string) (err error) {
 }
 
 // readParameters takes those that every target has, and leaves the rest to the driver.
-func (t *Target) readParameters(params parameters) (err error) {
-	if t.pid, err = (driver.Address{Options: params}).Count("pid", 0); err != nil {
-		return err
-	} else if t.pid != 0 && t.remote {
-		return errors.New("pid names a process of this host, so it needs a target on loopback")
+func (t *Target) readParameters(params parameters) error {
+	if _, given := params["pid"]; given {
+		for text := range strings.SplitSeq(params.take("pid"), ",") {
+			pid, err := strconv.ParseInt(text, 10, 32)
+			if err != nil || pid < 1 || slices.Contains(t.pids, int(pid)) {
+				return errors.New("the target parameter pid must be a number above zero, or different ones with commas between")
+			}
+			t.pids = append(t.pids, int(pid))
+		}
+		if t.remote {
+			return errors.New("pid names a process of this host, so it needs a target on loopback")
+		}
 	}
-	params.take("pid")
 	label := params.take("label")
 	t.Name, t.address.Options = cmp.Or(label, t.Name+params.String()), params
 	return refuseSecrets(params)
@@ -226,5 +232,5 @@ func (p parameters) String() string {
 	for name, value := range p {
 		values.Set(name, value)
 	}
-	return "?" + strings.NewReplacer("%2F", "/", "%3A", ":").Replace(values.Encode())
+	return "?" + strings.NewReplacer("%2F", "/", "%3A", ":", "%2C", ",").Replace(values.Encode())
 }
