@@ -20,10 +20,12 @@ type Producer struct {
 	endpoint
 	stream    codec.StreamID
 	onConfirm func(total uint64)
+	failFast  bool
 
 	mu    sync.Mutex
 	err   error // why sends are refused
 	ended error // why no more confirms will come
+	down  bool  // between the loss of a wire and its opening on the next
 	batches
 	confirms
 	window
@@ -37,6 +39,11 @@ type ProducerOption func(*Producer)
 // runs on the goroutine that reads the connection, so it must be quick and must
 // not call the client.
 func OnConfirm(f func(total uint64)) ProducerOption { return func(p *Producer) { p.onConfirm = f } }
+
+// FailFast makes a send return [ErrUnreachable], with its message not sent,
+// where it would wait for a reconnect to queue it. What was queued before the
+// loss is still resent, and waited for.
+func FailFast() ProducerOption { return func(p *Producer) { p.failFast = true } }
 
 // Producer opens a producer, and creates the destination if it is new.
 func (s *Session) Producer(ctx context.Context, to Destination, options ...ProducerOption) (*Producer, error) {
@@ -223,6 +230,7 @@ func (p *Producer) gather(w *writeBatch) {
 func (p *Producer) resume(reply *codec.Reply) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.down = false
 	p.grant(reply.Credit)
 	p.owner.conn.markDirty(p)
 }
@@ -234,8 +242,9 @@ func (p *Producer) suspend(loss error) {
 		p.dropAll(fmt.Errorf("%w: %w", ErrRolledBack, loss))
 	}
 	p.seal()
-	p.written, p.resumes = 0, false
+	p.written, p.resumes, p.down = 0, false, true
 	p.restart(p.unwrittenCost())
+	signal(p.granted)
 }
 
 func (p *Producer) stop() {

@@ -150,9 +150,7 @@ func (c *Consumer) fill(ctx context.Context, caller chan struct{}) error {
 		if ok, err := c.load(caller); ok || err != nil {
 			return err
 		}
-		if !c.paused() && c.acks.want(c.arrived.Load()+1) {
-			c.acks.report()
-		}
+		c.demand()
 		c.waiting++
 		c.mu.Unlock()
 		var err error
@@ -165,6 +163,13 @@ func (c *Consumer) fill(ctx context.Context, caller chan struct{}) error {
 		if c.waiting--; err != nil {
 			return err
 		}
+	}
+}
+
+// demand asks for the next message, if the consumer has no prefetch.
+func (c *Consumer) demand() {
+	if !c.paused() && c.acks.want(c.arrived.Load()+1) {
+		c.acks.report()
 	}
 }
 

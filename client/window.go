@@ -78,7 +78,9 @@ func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
 	p.mu.Lock()
 
 	for asked := false; p.err == nil && ctx.Err() == nil && p.credit < cost; asked = true {
-		if !asked {
+		if p.failFast && p.down {
+			return ErrUnreachable
+		} else if !asked {
 			p.needed, p.asking, p.refusal = cost, cost, nil
 			p.owner.conn.markDirty(p)
 		} else if p.refusal != nil {
