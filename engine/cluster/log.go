@@ -65,8 +65,8 @@ func openLog(r *engine.Replica, node uint64, cacheSize int64, wake func()) (*log
 	l.storage = s
 	s.journal, err = engine.OpenJournal(r, journal.Options[written]{
 		Replay: func(record []byte) error {
-			if own, err := s.replay(record); own {
-				return err
+			if s.replay(record) {
+				return nil
 			}
 			return r.Replay(record) // it is from the directory's time as a single node
 		},
@@ -82,6 +82,9 @@ func openLog(r *engine.Replica, node uint64, cacheSize int64, wake func()) (*log
 			wake()
 		},
 	})
+	if err == nil && s.adrift {
+		return nil, errors.Join(fmt.Errorf("the journal lacks entry %d, and has later ones", s.last+1), s.journal.Close())
+	}
 	l.whole = s.last
 	return l, err
 }

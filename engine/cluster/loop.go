@@ -83,6 +83,8 @@ func (s *session) run() error {
 
 func (s *session) tick() {
 	s.raft.Tick()
+	// Raft reads what it has not heard to be applied before it campaigns, checkpoint or not.
+	s.unapplied.Store(s.raft.BasicStatus().Applied + 1)
 	if s.leaderTerm != 0 && !s.ended() {
 		// The answer to this proves that a majority has heard from the leader since now.
 		s.raft.ReadIndex(be.AppendUint64(nil, uint64(time.Since(s.started))))

@@ -57,6 +57,7 @@ type session struct {
 	leaseEnd    atomic.Int64 // since started
 	status      atomic.Pointer[codec.ClusterStatus]
 	wanted      atomic.Uint64 // the oldest entry that a follower needs of the journal
+	unapplied   atomic.Uint64 // and that Raft itself does
 	receiving   sync.Mutex    // a snapshot
 	memoryLimit int64
 	loop
@@ -116,6 +117,7 @@ func (s *session) startRaft() (err error) {
 	s.started, s.applier.woken = time.Now(), make(chan struct{}, 1)
 	s.loop = loop{shared: own.shared, ballot: s.log.storage.ballot, links: map[uint64]*link{}, callers: map[uint64]*hello{}}
 	s.wanted.Store(noneWanted)
+	s.unapplied.Store(own.Applied + 1)
 	s.raft, err = raft.NewRawNode(&raft.Config{
 		ID: own.ID, Applied: own.Applied, ElectionTick: electionTicks, HeartbeatTick: electionTicks / 2,
 		Storage:            raftStorage{s.log.storage, s.log.InitialState, s.shared.snapshot},
@@ -217,7 +219,7 @@ func (s *session) retireAll() {
 		case <-s.ctx.Done():
 			return
 		case <-ticker.C:
-			s.log.storage.retire(s.wanted.Load())
+			s.log.storage.retire(min(s.wanted.Load(), s.unapplied.Load()))
 		}
 	}
 }

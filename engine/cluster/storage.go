@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"sort"
 	"sync"
@@ -35,6 +34,7 @@ type storage struct {
 	opening   uint64 // the lowest index in the group that is being passed, or 0
 	saved     mark   // of the last checkpoint
 	retired   journal.Position
+	adrift    bool // the last entry that was replayed does not follow on from the log
 	cache     []*pb.Entry
 	cached    int64
 
@@ -68,24 +68,27 @@ func newStorage(s *state, from journal.Position, cacheSize int64) *storage {
 }
 
 // replay takes in a record of the cluster's, and reports whether it was one.
-func (s *storage) replay(record []byte) (bool, error) {
+func (s *storage) replay(record []byte) bool {
 	if v, ok := readBallot(record); ok {
 		s.ballot.raise(v)
-		return true, nil
+		return true
 	}
 	e, committed := readEntry(record)
 	switch {
 	case e == nil:
-		return false, nil
+		return false
 	case e.GetIndex() > s.last+1:
-		return true, errors.New("the entries before it are missing")
+		// A recovery may start at a group whose first entries a later one overwrites.
+		s.adrift = true
+		return true
 	case e.GetIndex() > s.terms[0].from:
 		s.add(e)
 		s.committed = max(s.committed, committed)
 	default: // the checkpoint has it, or its replacement, and what followed it then is void
 		s.cut(s.terms[0].from + 1)
 	}
-	return true, nil
+	s.adrift = false
+	return true
 }
 
 // store takes in records that have reached the disk.

@@ -46,7 +46,7 @@ func (m *model) open() {
 	stored := 0
 	s.journal, err = journal.Open(m.fs, m.from, journal.Options[written]{
 		SegmentSize: 512 << 10,
-		Replay:      func(record []byte) error { _, err := s.replay(record); return err },
+		Replay:      func(record []byte) error { s.replay(record); return nil },
 		Apply:       func(records []written, _ error) { s.store(records); stored += len(records) },
 		Passed: func(end journal.Position) {
 			for s.passed(end); stored > 0; stored-- {
@@ -54,26 +54,37 @@ func (m *model) open() {
 			}
 		},
 	})
-	check(m.T, err)
+	if check(m.T, err); s.adrift {
+		m.Fatalf("the journal lacks entry %d", s.last+1)
+	}
 	m.passed = make(chan struct{}, 100)
 }
 
-// write appends entries, sometimes over some that have not been applied.
+// write appends runs of entries, which may share a group.
 func (m *model) write() {
+	count := 0
+	for range 1 + m.random.IntN(3) {
+		count += m.appendRun()
+	}
+	for range count {
+		<-m.passed
+	}
+}
+
+// appendRun sometimes writes over entries that have not been applied.
+func (m *model) appendRun() (count int) {
 	if open := len(m.entries) - 1 - int(m.applied); open > 0 && m.random.IntN(4) == 0 {
 		m.entries = m.entries[:len(m.entries)-1-m.random.IntN(open)]
 		m.term++
 	}
-	count := 1 + m.random.IntN(8)
+	count = 1 + m.random.IntN(8)
 	for range count {
 		index := uint64(len(m.entries))
 		e := &pb.Entry{Term: new(m.term), Index: new(index), Data: bytes.Repeat([]byte{byte(index + m.term)}, 1<<m.random.IntN(18))}
 		m.entries = append(m.entries, e)
 		check(m.T, m.storage.journal.Append(appendEntryHeader(nil, e, m.applied), e.GetData(), written{entry: e}))
 	}
-	for range count {
-		<-m.passed
-	}
+	return count
 }
 
 func (m *model) verify() {
