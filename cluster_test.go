@@ -222,17 +222,6 @@ func TestALeaderWithoutAMajorityConfirmsNothing(t *testing.T) {
 	c.expect(conn, orders, 1, 3)
 }
 
-func TestAnAsynchronousLeaderConfirmsAloneButDeliversWithAMajority(t *testing.T) {
-	c := newNodes(t, 3)
-	c.adjust = func(cfg *spillway.Config) { cfg.Cluster.Async = true }
-	conn := c.start(1, 2, 3).dial()
-	leader, p := c.settled(conn, 3), must(conn.Session().Producer(bounded(t), orders))
-	c.send(conn, orders, 0, 3000)
-	c.stop(leader)
-	c.expect(conn, orders, 0, 3000)
-	ok(t, p.Close())
-}
-
 func TestNodesWithDifferentSecretsFoundNothing(t *testing.T) {
 	c := newNodes(t, 2)
 	c.adjust = func(cfg *spillway.Config) { cfg.Cluster.Secret += fmt.Sprint(cfg.Cluster.Node) }

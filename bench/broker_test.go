@@ -27,6 +27,7 @@ type broker struct {
 	ctx       context.Context // ends a test that hangs
 	dir       string
 	flags     []string
+	listen    string
 	openFiles int // if set, the child's ulimit -n
 	logPath   string
 
@@ -40,7 +41,7 @@ type broker struct {
 func newBroker(tb testing.TB, flags ...string) *broker {
 	scratch := tb.TempDir()
 	ctx, cancel := context.WithTimeout(tb.Context(), sized(90*time.Second, 5*time.Minute))
-	b := &broker{TB: tb, ctx: ctx, dir: filepath.Join(scratch, "data"), flags: flags, logPath: filepath.Join(scratch, "log")}
+	b := &broker{TB: tb, ctx: ctx, dir: filepath.Join(scratch, "data"), flags: flags, listen: "127.0.0.1:0", logPath: filepath.Join(scratch, "log")}
 	tb.Cleanup(func() {
 		cancel()
 		if b.cmd != nil {
@@ -72,7 +73,7 @@ func policyFile(tb testing.TB, d client.Destination, settings ...string) string 
 // launch starts the process, and does not wait for it to recover.
 func (b *broker) launch() {
 	b.Helper()
-	args := append([]string{executable, "serve", "--data", b.dir, "--listen", "127.0.0.1:0", "--openwire", "off", "--stomp", "off", "--http", "off"}, b.flags...)
+	args := append([]string{executable, "serve", "--data", b.dir, "--listen", b.listen, "--openwire", "off", "--stomp", "off", "--http", "off"}, b.flags...)
 	if b.openFiles > 0 {
 		args = append([]string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, b.openFiles)}, args...)
 	}
