@@ -44,6 +44,7 @@ type scheme struct {
 	port, tlsPort string // the defaults; tlsPort only where it differs
 	tls           bool   // always
 	path          bool   // it may follow the hosts
+	masters       bool   // its hosts may be several independent ones, with + between
 	partitioned   bool   // it takes the option "partitions"
 }
 
@@ -52,8 +53,8 @@ func schemes(executable string) map[string]scheme {
 		"local":           {open: spillway.Local(executable)},
 		"inproc":          {open: spillway.InProcess},
 		"unix":            {open: spillway.Open},
-		"spillway":        {open: spillway.Open, port: "7420"},
-		"spillways":       {open: spillway.Open, port: "7420", tls: true},
+		"spillway":        {open: spillway.Open, port: "7420", masters: true},
+		"spillways":       {open: spillway.Open, port: "7420", tls: true, masters: true},
 		"nats":            {open: nats.Open, port: "4222"},
 		"jetstream":       {open: nats.OpenJetStream, port: "4222"},
 		"redis":           {open: redis.Open, port: "6379", path: true},
@@ -159,10 +160,27 @@ func (t *Target) locate(kind scheme, text string) (err error) {
 	if t.address.TLS != nil && kind.tlsPort != "" {
 		kind.port = kind.tlsPort
 	}
+	masters := strings.Split(hosts, "+")
+	if len(masters) > 1 && !kind.masters {
+		return errors.New("only Spillway takes several masters, with + between them")
+	}
+	for _, master := range masters {
+		first := len(t.address.Hosts)
+		if err := t.addHosts(master, kind.port); err != nil {
+			return err
+		}
+		if len(masters) > 1 {
+			t.address.Masters = append(t.address.Masters, slices.Clone(t.address.Hosts[first:]))
+		}
+	}
+	return nil
+}
+
+func (t *Target) addHosts(hosts, defaultPort string) error {
 	for address := range strings.SplitSeq(hosts, ",") {
 		address = strings.TrimSpace(address)
 		if !strings.Contains(address[strings.LastIndex(address, "]")+1:], ":") {
-			address += ":" + kind.port
+			address += ":" + defaultPort
 		}
 		host, port, err := net.SplitHostPort(address)
 		if err == nil {

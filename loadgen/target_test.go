@@ -44,6 +44,8 @@ func TestBadTargetsKeepTheirPasswords(t *testing.T) {
 		"nats://localhost?password_file=hunter2":                       "no such file",
 		"nats://ann:hunter2@localhost?user=bob":                        "another in a parameter",
 		"nats://ann:hunter2@localhost/x":                               "no path",
+		"nats://ann:hunter2@a+b":                                       "only Spillway",
+		"spillway://ann:hunter2@a+":                                    "needs a host",
 		"nats://localhost?tls=false&ca=ca.pem":                         "contradicts",
 		"nats://localhost?ca=target.go":                                "no PEM certificate",
 		"nats://localhost?cert=a.pem":                                  "go together",
@@ -83,6 +85,13 @@ func TestLoginsReachTheDriverAndNotTheURL(t *testing.T) {
 			}
 			url = got.URL()
 		}
+	}
+}
+
+func TestMasters(t *testing.T) {
+	got, err := parseTarget("spillway://localhost:1,localhost:2+b", "")
+	if want := [][]string{{"localhost:1", "localhost:2"}, {"b:7420"}}; err != nil || !slices.EqualFunc(got.address.Masters, want, slices.Equal) || !got.remote {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

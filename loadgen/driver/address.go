@@ -11,8 +11,9 @@ import (
 
 // Address is where a broker is, and how to use it.
 type Address struct {
-	Hosts          []string // each host:port
-	Path           string   // a virtual host, a database number or a socket
+	Hosts          []string   // each host:port
+	Masters        [][]string // Hosts, divided among independent masters; nil unless there are several
+	Path           string     // a virtual host, a database number or a socket
 	User, Password string
 	TLS            *tls.Config       // nil for none
 	Options        map[string]string // the target's parameters that are the driver's

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	embedded "github.com/spillway-mq/spillway"
-	"github.com/spillway-mq/spillway/client"
 	"github.com/spillway-mq/spillway/loadgen/driver"
 )
 
@@ -25,8 +24,7 @@ func InProcess(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
 	}
 	info.Settings = append(info.Settings, "embedded, with no socket; the generator's CPU and RSS include the broker's")
 	stop := func() error { return errors.Join(b.Close(), os.RemoveAll(dir)) }
-	connect := func(ctx context.Context) (*client.Connection, error) { return b.Connect(ctx, client.ReconnectFor(0)) }
-	return open(ctx, spec, site{dial: connect, stop: stop, info: info})
+	return open(ctx, spec, site{dial: b.Connect, stop: stop, info: info})
 }
 
 // newDataDir makes a temporary directory, and says what a report should about it.

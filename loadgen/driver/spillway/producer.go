@@ -5,20 +5,26 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/spillway-mq/spillway/client"
+	"github.com/spillway-mq/spillway/internal/route"
 	"github.com/spillway-mq/spillway/loadgen/driver"
 )
 
+// lookAgain is how often a send looks whether the master that it waits for is back.
+const lookAgain = 10 * time.Millisecond
+
 type producer struct {
-	lanes   []*lane // by destination
+	lanes   [][]*lane       // by destination, then by master
+	routers []*route.Router // by destination
 	await   bool
 	next    uint64 // the number of the next message, over all lanes
 	message client.Message
 	headers []driver.Header // what the message's properties hold
 }
 
-// lane sends to one destination, and turns its confirms into the producer's.
+// lane sends to one destination of one master, and turns its confirms into the producer's.
 type lane struct {
 	*client.Producer
 	confirms *driver.Confirms
@@ -33,31 +39,87 @@ type lane struct {
 type span struct{ first, count uint64 }
 
 func (b *broker) Producer(ctx context.Context, confirmed func(total, failed uint64)) (driver.Producer, error) {
-	conn, err := b.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p := &producer{await: b.spec.AwaitConfirm, message: client.Message{NonPersistent: b.spec.Durability == driver.Transient}}
-	session, confirms := conn.Session(), driver.NewConfirms(confirmed)
-	for _, to := range b.destinations {
-		l := &lane{confirms: confirms}
-		if l.Producer, err = session.Producer(ctx, to, client.OnConfirm(l.confirm)); err != nil {
+	return newProducer(ctx, masters{b}, confirmed)
+}
+
+func newProducer(ctx context.Context, all masters, confirmed func(total, failed uint64)) (driver.Producer, error) {
+	spec, confirms := &all[0].spec, driver.NewConfirms(confirmed)
+	p := &producer{await: spec.AwaitConfirm, message: client.Message{NonPersistent: spec.Durability == driver.Transient}}
+	p.lanes = make([][]*lane, len(spec.Destinations))
+	var names []string
+	for _, b := range all {
+		conn, err := b.connect(ctx)
+		if err != nil {
 			return nil, err
 		}
-		p.lanes = append(p.lanes, l)
+		for i, to := range b.destinations {
+			l := &lane{confirms: confirms}
+			options := []client.ProducerOption{client.OnConfirm(l.confirm)}
+			if len(all) > 1 {
+				options = append(options, client.FailFast())
+			}
+			if l.Producer, err = conn.Session().Producer(ctx, to, options...); err != nil {
+				return nil, err
+			}
+			p.lanes[i] = append(p.lanes[i], l)
+		}
+		names = append(names, b.name)
+	}
+	for range p.lanes {
+		p.routers = append(p.routers, route.New(names))
 	}
 	return p, nil
 }
 
-func (p *producer) Send(ctx context.Context, batch *driver.Batch) (int, error) {
-	l, bodies := p.lanes[batch.Destination], batch.Bodies
-	l.expect(span{p.next, uint64(len(bodies))})
-	p.next += uint64(len(bodies))
-	plain := batch.Keys == nil && batch.Headers == nil
+// Send goes through the batch in order, so that what it has sent is always a prefix.
+func (p *producer) Send(ctx context.Context, batch *driver.Batch) (sent int, err error) {
+	lanes, router := p.lanes[batch.Destination], p.routers[batch.Destination]
+	for down := 0; sent < len(batch.Bodies) && err == nil; {
+		master, end, keyed := p.place(batch, sent)
+		l := lanes[master]
+		l.expect(span{p.next, uint64(end - sent)})
+		var reached int
+		if reached, err = p.sendTo(ctx, l, batch, sent, end); reached < end {
+			l.withdraw(uint64(end - reached))
+		}
+		p.next, sent = p.next+uint64(reached-sent), reached
+		if errors.Is(err, client.ErrUnreachable) && !errors.Is(err, client.ErrUnconfirmed) {
+			router.Skip(master)
+			if down++; keyed || down%len(lanes) == 0 {
+				time.Sleep(lookAgain)
+			}
+			err = ctx.Err()
+		}
+	}
+	return sent, err
+}
+
+// place returns the master for a batch's messages from first up to end.
+func (p *producer) place(batch *driver.Batch, first int) (master, end int, keyed bool) {
+	router := p.routers[batch.Destination]
+	switch {
+	case len(p.lanes[batch.Destination]) == 1:
+		return 0, len(batch.Bodies), false
+	case batch.Keys != nil && len(batch.Keys[first]) > 0:
+		return router.Home(string(batch.Keys[first])), first + 1, true
+	case batch.Keys != nil:
+		end = first + 1
+	default:
+		end = len(batch.Bodies)
+	}
+	if p.await {
+		return router.Next(route.Run), end, false
+	}
+	return router.Next((end - first) * (len(batch.Bodies[first]) + route.Overhead)), end, false
+}
+
+// sendTo sends a batch's messages from first up to end, and returns how far it got.
+func (p *producer) sendTo(ctx context.Context, l *lane, batch *driver.Batch, first, end int) (int, error) {
+	bodies, plain := batch.Bodies[:end], batch.Keys == nil && batch.Headers == nil
 	if plain {
 		p.message.Group, p.message.Properties, p.headers = "", client.Properties{}, p.headers[:0]
 	}
-	for i := 0; i < len(bodies); i++ {
+	for i := first; i < len(bodies); i++ {
 		if p.message.Body = bodies[i]; !plain {
 			p.label(batch, i)
 		}
@@ -101,7 +163,7 @@ func (p *producer) label(batch *driver.Batch, i int) {
 }
 
 func (p *producer) Flush(ctx context.Context) error {
-	for _, l := range p.lanes {
+	for _, l := range slices.Concat(p.lanes...) {
 		if _, err := l.flush(ctx); err != nil {
 			return err
 		}
@@ -129,6 +191,16 @@ func (l *lane) expect(s span) {
 		l.unanswered[n].count += s.count
 	} else if s.count > 0 {
 		l.unanswered = append(l.unanswered, s)
+	}
+}
+
+// withdraw takes back the last messages of expect, which were not sent.
+func (l *lane) withdraw(count uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last := len(l.unanswered) - 1
+	if l.unanswered[last].count -= count; l.unanswered[last].count == 0 {
+		l.unanswered = l.unanswered[:last]
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/spillway-mq/spillway/client"
+	"github.com/spillway-mq/spillway/internal/route"
 	"github.com/spillway-mq/spillway/loadgen/driver"
 )
 
@@ -21,30 +23,38 @@ import (
 // connections finish closing in the background.
 const closeTimeout = 2 * time.Second
 
-// Open reaches a running broker at the address's hosts, or else at its socket.
+// Open reaches several masters if the address has them, or else a running broker
+// or cluster at its hosts, or else at its socket.
 func Open(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
-	options := []client.ConnectionOption{client.Login(spec.Address.User, spec.Address.Password)}
-	if spec.Address.TLS != nil {
-		options = append(options, client.TLS(spec.Address.TLS))
+	if spec.Address.Masters != nil {
+		return openMasters(ctx, spec)
 	}
-	url := "unix://" + spec.Address.Path
-	if len(spec.Address.Hosts) > 0 {
-		url = "spillway://" + strings.Join(spec.Address.Hosts, ",")
-	}
-	return open(ctx, spec, site{dial: dialer(url, options...)})
+	return open(ctx, spec, remote(spec.Address, spec.Address.Hosts))
 }
 
 // site is where a broker runs.
 type site struct {
-	dial func(context.Context) (*client.Connection, error)
+	name string // among several masters
+	dial func(context.Context, ...client.ConnectionOption) (*client.Connection, error)
 	stop func() error // nil for a broker that is not the driver's own
 	info driver.Info  // what there is to say about the site
 }
 
-func dialer(url string, options ...client.ConnectionOption) func(context.Context) (*client.Connection, error) {
-	options = append(options, client.ReconnectFor(0)) // a lost connection must show in the result
-	return func(ctx context.Context) (*client.Connection, error) {
-		return client.Dial(ctx, url, options...)
+func remote(address driver.Address, hosts []string) site {
+	options := []client.ConnectionOption{client.Login(address.User, address.Password)}
+	if address.TLS != nil {
+		options = append(options, client.TLS(address.TLS))
+	}
+	url := "unix://" + address.Path
+	if len(hosts) > 0 {
+		url = "spillway://" + strings.Join(hosts, ",")
+	}
+	return site{name: route.Name(hosts), dial: dialer(url, options...)}
+}
+
+func dialer(url string, options ...client.ConnectionOption) func(context.Context, ...client.ConnectionOption) (*client.Connection, error) {
+	return func(ctx context.Context, more ...client.ConnectionOption) (*client.Connection, error) {
+		return client.Dial(ctx, url, slices.Concat(options, more)...)
 	}
 }
 
@@ -55,7 +65,9 @@ type broker struct {
 	made         []client.Destination // those that Close removes
 	control      *client.Connection
 	before       client.Stats
+	cluster      client.ClusterStatus // with no members for a single node
 	prefetch     int
+	reconnect    time.Duration // 0 unless asked for, so that a lost connection shows in the result
 
 	mu        sync.Mutex
 	conns     []*client.Connection
@@ -74,19 +86,27 @@ func open(ctx context.Context, spec driver.Spec, s site) (driver.Broker, error) 
 
 func (b *broker) prepare(ctx context.Context) (err error) {
 	spec := &b.spec
-	if err := spec.Address.CheckOptions("prefetch"); err != nil {
+	if err := spec.Address.CheckOptions("prefetch", "reconnect"); err != nil {
 		return err
 	}
 	if b.prefetch, err = spec.Address.Count("prefetch", 0); err != nil {
 		return err
 	}
+	if text, given := spec.Address.Options["reconnect"]; given {
+		if b.reconnect, err = time.ParseDuration(text); err != nil || b.reconnect <= 0 {
+			return errors.New("the target parameter reconnect must be a time above zero, such as 30s")
+		}
+	}
 	if spec.Exchange != "" {
 		return errors.New("a Spillway broker has no exchanges: name a queue or a topic")
 	}
-	if b.control, err = b.dial(ctx); err != nil {
+	if b.control, err = b.dial(ctx, client.ReconnectFor(b.reconnect)); err != nil {
 		return err
 	}
 	if b.before, err = b.control.Stats(ctx); err != nil {
+		return err
+	}
+	if b.cluster, err = b.control.Cluster(ctx); err != nil && !errors.Is(err, client.ErrNotFound) {
 		return err
 	}
 	if spec.Size > int64(b.control.MaxBodySize()) {
@@ -113,7 +133,7 @@ func (b *broker) Info() driver.Info {
 		info.Shortfalls = append(info.Shortfalls, "the broker runs in memory, so it stores nothing")
 	case b.spec.Topic && (b.spec.Existing || b.spec.Consumers == 0):
 		info.Shortfalls = append(info.Shortfalls, "a topic's messages are stored only if it has a durable subscription, and the run makes none")
-	case b.spec.Durability == driver.Stored:
+	case b.spec.Durability == driver.Stored && !b.cluster.Async:
 		info.Shortfalls = append(info.Shortfalls, "gives more than asked: Spillway syncs every stored message before its confirm")
 	}
 	if b.prefetch > 0 {
@@ -122,6 +142,10 @@ func (b *broker) Info() driver.Info {
 	info.Settings = []string{
 		fmt.Sprintf("%s on a connection per producer, %s", send, confirm),
 		fmt.Sprintf("Listen with Borrow and %s on a connection per consumer, every message acknowledged", prefetch),
+	}
+	b.describeCluster(&info)
+	if b.reconnect > 0 {
+		info.Settings = append(info.Settings, fmt.Sprintf("a lost connection is tried again for %v, and what comes again then counts as duplicated", b.reconnect))
 	}
 	if b.durable() {
 		info.Settings = append(info.Settings, "a durable subscription per consumer")
@@ -134,13 +158,30 @@ func (b *broker) Info() driver.Info {
 	return info
 }
 
+func (b *broker) describeCluster(info *driver.Info) {
+	nodes := len(b.cluster.Members)
+	if nodes == 0 {
+		return
+	}
+	mode, meaning := "synchronous", "a stored message is synced on a majority before its confirm"
+	if b.cluster.Async {
+		mode, meaning = "asynchronous", "a stored message is synced on the leader alone before its confirm"
+	}
+	if b.spec.Durability == driver.Transient {
+		meaning = "transient messages stay on the leader"
+	} else if b.cluster.Async {
+		info.Shortfalls = append(info.Shortfalls, `asynchronous replication is less than "synced on a majority": a failover can lose confirmed messages`)
+	}
+	info.Settings = append(info.Settings, fmt.Sprintf("a %d-node cluster with %s replication: %s", nodes, mode, meaning))
+}
+
 func (b *broker) Spilled(ctx context.Context) (int64, bool) {
 	stats, err := b.control.Stats(ctx)
 	return stats.SpilledBytes - b.before.SpilledBytes, err == nil
 }
 
 func (b *broker) connect(ctx context.Context) (*client.Connection, error) {
-	conn, err := b.dial(ctx)
+	conn, err := b.dial(ctx, client.ReconnectFor(b.reconnect))
 	if err != nil {
 		return nil, err
 	}
