@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -134,11 +135,35 @@ func TestANewNodeCatchesUpOnABacklogWithinItsMemory(t *testing.T) {
 	took := since(start)
 	live.count = stop()
 	t.Logf("with a backlog of %v it led after %v; %d sends were confirmed meanwhile", backlog.bytes(), took, live.count)
-	for _, b := range c.nodes {
-		atMost(t, "a node's peak RSS", b.peakRSS(), limit+overhead)
-	}
+	c.expectMemoryWithin(limit)
 	c.nodes[node].drain(backlog, 1)
 	c.nodes[node].drain(live, 1)
+}
+
+func (c *cluster) expectMemoryWithin(limit size) {
+	c.Helper()
+	const goRuntime = 22 * MiB
+	for _, b := range c.nodes {
+		atMost(c, "a node's peak RSS, without its code", b.peakRSS()-b.status("RssFile"), limit+goRuntime)
+	}
+}
+
+func TestAStalledFollowerCostsItsLeaderNoMemory(t *testing.T) {
+	shareMachine(t)
+	limit := 16 * MiB
+	c := startCluster(t, 3, "--memory-limit", limit.String(), "--disk-limit", "512MiB")
+	leader := c.whole().Leader
+	node := c.follower(leader, 1)
+	c.nodes[node].kill()
+	must(t, c.nodes[leader].producer(client.Queue("first")).Send(c.ctx, client.Text(strings.Repeat("the stream stalls here", 100_000))))
+	c.nodes[leader].fill(kibibytes("orders", 16*MiB))
+
+	c.holdEntriesWith("the stream stalls here")
+	c.nodes[node].start()
+	time.Sleep(2 * time.Second) // Raft offers the same entries again with each heartbeat
+	c.heal()
+	c.whole()
+	c.expectMemoryWithin(limit)
 }
 
 func TestSendsResumeAfterTheLeadersDeath(t *testing.T) {

@@ -27,6 +27,7 @@ type link struct {
 	node             uint64
 	address          string
 	control, entries chan *pb.Message
+	queuedAfter      uint64 // the index that the last entries to be queued follow; the loop's
 	cancel           func()
 	hello            atomic.Pointer[hello] // while the control stream is up
 	upAt             atomic.Pointer[time.Time]
@@ -99,6 +100,12 @@ func (s *session) send(m *pb.Message) {
 		s.startSnapshot(l, m)
 		return
 	case !s.reaches(to):
+	case kind == pb.MsgApp && len(m.GetEntries()) > 0:
+		// Raft repeats a probe with each heartbeat, and a stalled stream would keep every copy.
+		if m.GetIndex() == l.queuedAfter && len(l.entries) > 0 {
+			return
+		}
+		queue, l.queuedAfter = l.entries, m.GetIndex()
 	case kind == pb.MsgApp:
 		queue = l.entries
 	default:
