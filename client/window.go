@@ -80,7 +80,8 @@ func (p *Producer) awaitCredit(ctx context.Context, cost int) error {
 	for asked := false; p.err == nil && ctx.Err() == nil && p.credit < cost; asked = true {
 		if p.failFast && p.down {
 			return ErrUnreachable
-		} else if !asked {
+		}
+		if !asked {
 			p.needed, p.asking, p.refusal = cost, cost, nil
 			p.owner.conn.markDirty(p)
 		} else if p.refusal != nil {
