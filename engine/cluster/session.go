@@ -157,12 +157,10 @@ func signal(ch chan struct{}) {
 }
 
 // call has the loop run f, unless the session ends first.
-func (s *session) call(f func()) bool {
+func (s *session) call(f func()) {
 	select {
 	case s.calls <- f:
-		return true
 	case <-s.ctx.Done():
-		return false
 	}
 }
 
