@@ -46,40 +46,43 @@ func (o *options) run(ctx context.Context) error {
 	if err := os.MkdirAll(o.out, 0o777); err != nil {
 		return err
 	}
-	targets, stop, err := startPeers(ctx, o.spillway)
-	defer stop()
+	root, err := os.MkdirTemp("", "spillway-peers")
 	if err != nil {
 		return err
 	}
-	// Only a JVM gets faster as it runs, so each has a head start of each kind.
-	for t, scenarios := range map[target][]string{
-		kafka: {"throughput", "sync-send", "latency"}, activeMQ: {"throughput"}, activeMQSynced: {"durable", "sync-send"},
-	} {
-		for _, scenario := range scenarios {
-			if err := o.call(ctx, "load", scenario, "--target", targets[t], "--duration", "5s", "--json", os.DevNull); err != nil {
-				return err
-			}
-		}
-	}
+	defer os.RemoveAll(root)
+	f := newFleet(o, root)
+	defer f.keepFor(nil)
+
+	chosen := slices.DeleteFunc(slices.Clone(matrix), func(c comparison) bool { return !o.only.MatchString(c.name) })
 	var errs []error // a peer that fails one comparison does not stop the rest
-	for _, c := range matrix {
-		if !o.only.MatchString(c.name) || ctx.Err() != nil {
-			continue
+	for i, c := range chosen {
+		if ctx.Err() != nil {
+			break
 		}
-		args := slices.Concat([]string{"compare"}, c.args, []string{"--json", o.path(c.name + ".json")})
-		if c.once {
-			args = append(args, "--rounds", "1")
-		} else {
-			args = append(args, "--rounds", fmt.Sprint(o.rounds), "--duration", o.duration.String())
-		}
-		for _, t := range c.targets {
-			args = append(args, "--target", targets[t])
-		}
-		if err := o.call(ctx, args...); err != nil {
+		if err := o.compare(ctx, f, c); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", c.name, err))
 		}
+		f.keepFor(chosen[i+1:])
 	}
 	return errors.Join(append(errs, ctx.Err(), o.writeReports(ctx))...)
+}
+
+func (o *options) compare(ctx context.Context, f *fleet, c comparison) error {
+	args := slices.Concat([]string{"compare"}, c.args, []string{"--json", o.path(c.name + ".json")})
+	if c.once {
+		args = append(args, "--rounds", "1")
+	} else {
+		args = append(args, "--rounds", fmt.Sprint(o.rounds), "--duration", o.duration.String())
+	}
+	for _, t := range c.targets {
+		url, err := f.url(ctx, t)
+		if err != nil {
+			return err
+		}
+		args = append(args, "--target", url)
+	}
+	return o.call(ctx, args...)
 }
 
 func (o *options) path(name string) string { return filepath.Join(o.out, name) }

@@ -69,6 +69,11 @@ func freeAddresses(n int) (addresses []string, err error) {
 	return addresses, nil
 }
 
+func port(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
+}
+
 // start runs cmd until Stop, with its output in a file of dir, and makes it p's PID.
 func (p *Peer) start(cmd *exec.Cmd, dir string) error {
 	log, err := os.CreateTemp(dir, filepath.Base(cmd.Path)+"-*.log")

@@ -3,7 +3,6 @@ package peers
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,10 +18,6 @@ func Redis(ctx context.Context, o Options) (*Peer, error) {
 	addresses, err := freeAddresses(2)
 	if err != nil {
 		return nil, err
-	}
-	port := func(address string) string {
-		_, port, _ := net.SplitHostPort(address)
-		return port
 	}
 	p := &Peer{Address: addresses[0]}
 	config := fmt.Sprintf("bind 127.0.0.1\nport %s\ndir %q\nsave \"\"\nauto-aof-rewrite-percentage 0\n", port(p.Address), o.Dir)

@@ -39,6 +39,9 @@ func (b *broker) describe(layouts []layout) {
 
 func (b *broker) describeTopic(l layout) {
 	b.setting("topics: partitions=%d, replicas=%d", l.partitions, l.replicas)
+	if l.replicas > 1 && l.minInSync != "" {
+		b.setting("min.insync.replicas=%s", l.minInSync)
+	}
 	switch {
 	case l.flushMessages == "1" && b.spec.Durability == driver.Synced:
 		b.setting("flush.messages=1: each batch is synced before its confirm")

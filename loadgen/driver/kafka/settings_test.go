@@ -60,12 +60,12 @@ func TestShortfalls(t *testing.T) {
 		consumers int
 		layout    layout
 	}{
-		{"", "all", 2, layout{"t", 2, 3, "1"}},
-		{"nothing is confirmed", "0", 1, layout{"t", 1, 1, "1"}},
-		{"leader fails", "1", 1, layout{"t", 1, 3, "1"}},
-		{"confirms before it syncs", "all", 1, layout{"t", 1, 1, "1000"}},
-		{"could not be read", "all", 1, layout{"t", 1, 1, ""}},
-		{"3 of 4 consumers", "all", 4, layout{"t", 1, 1, "1"}},
+		{"", "all", 2, layout{"t", 2, 3, "1", "1"}},
+		{"nothing is confirmed", "0", 1, layout{"t", 1, 1, "1", "1"}},
+		{"leader fails", "1", 1, layout{"t", 1, 3, "1", "1"}},
+		{"confirms before it syncs", "all", 1, layout{"t", 1, 1, "1000", "1"}},
+		{"could not be read", "all", 1, layout{"t", 1, 1, "", "1"}},
+		{"3 of 4 consumers", "all", 4, layout{"t", 1, 1, "1", "1"}},
 	} {
 		b := broker{spec: driver.Spec{Durability: driver.Synced, Consumers: c.consumers}, settings: settings{acks: c.acks}}
 		b.describe([]layout{c.layout})

@@ -17,7 +17,8 @@ import (
 type layout struct {
 	topic                string
 	partitions, replicas int
-	flushMessages        string // empty if the login may not read it
+	// These are empty if the login may not read them.
+	flushMessages, minInSync string
 }
 
 // permanent reports whether err is a refusal that trying again will not change.
@@ -84,7 +85,8 @@ func (b *broker) createTopics(ctx context.Context) ([]layout, error) {
 		} else if !b.spec.DryRun {
 			b.created = append(b.created, answer.Topic)
 		}
-		layouts = append(layouts, layout{answer.Topic, b.partitions, int(answer.ReplicationFactor), flushMessages})
+		minInSync := answer.Configs["min.insync.replicas"]
+		layouts = append(layouts, layout{answer.Topic, b.partitions, int(answer.ReplicationFactor), flushMessages, minInSync.MaybeValue()})
 	}
 	return layouts, err
 }
@@ -112,7 +114,10 @@ func (b *broker) inspectTopics(ctx context.Context) ([]layout, error) {
 			}
 			b.batchBytes = min(b.batchBytes, limit)
 		}
-		layouts = append(layouts, layout{name, len(topic.Partitions), topic.Partitions.NumReplicas(), configValue(configs, name, "flush.messages")})
+		layouts = append(layouts, layout{
+			name, len(topic.Partitions), topic.Partitions.NumReplicas(),
+			configValue(configs, name, "flush.messages"), configValue(configs, name, "min.insync.replicas"),
+		})
 	}
 	return layouts, nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/spillway-mq/spillway/loadgen/driver"
 )
@@ -56,6 +57,25 @@ func (c *connections) connect(ctx context.Context, a driver.Address) (*nats.Conn
 	defer c.mu.Unlock()
 	c.conns = append(c.conns, conn)
 	return conn, nil
+}
+
+// connectToLeader prefers the host that leads a stream or a consumer, since any other has to relay each message.
+func (c *connections) connectToLeader(ctx context.Context, a driver.Address, cluster *jetstream.ClusterInfo) (*nats.Conn, error) {
+	if cluster != nil && len(a.Hosts) > 1 {
+		for _, host := range a.Hosts {
+			one := a
+			one.Hosts = []string{host}
+			conn, err := c.connect(ctx, one)
+			if err != nil {
+				continue
+			}
+			if conn.ConnectedServerName() == cluster.Leader {
+				return conn, nil
+			}
+			conn.Close()
+		}
+	}
+	return c.connect(ctx, a)
 }
 
 func (c *connections) close() {

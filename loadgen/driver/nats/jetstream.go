@@ -34,9 +34,10 @@ type jetStream struct {
 	prefetch    int
 	sync        syncSetting
 
-	streams  []jetstream.StreamConfig // the run's own, or those that hold the user's subjects
-	groups   []string                 // the durable consumers on each
-	made     string                   // the stream that Close removes
+	streams  []jetstream.StreamConfig          // the run's own, or those that hold the user's subjects
+	groups   []string                          // the durable consumers on each
+	clusters map[string]*jetstream.ClusterInfo // where the server says each stream is, by name
+	made     string                            // the stream that Close removes
 	batching batching
 	joined   atomic.Int64  // how many consumers there are
 	staging  chan struct{} // holds a token for each atomic batch under way
@@ -47,7 +48,7 @@ type jetStream struct {
 
 // OpenJetStream reaches a server, to use JetStream.
 func OpenJetStream(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
-	b := &jetStream{spec: spec, staging: make(chan struct{}, maxStaged), stopTrimming: func() {}}
+	b := &jetStream{spec: spec, staging: make(chan struct{}, maxStaged), stopTrimming: func() {}, clusters: map[string]*jetstream.ClusterInfo{}}
 	if err := b.prepare(ctx); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -117,7 +118,7 @@ func (b *jetStream) findStreams(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("the stream %s: %w", name, err)
 		}
-		b.streams = append(b.streams, stream.CachedInfo().Config)
+		b.streams, b.clusters[name] = append(b.streams, stream.CachedInfo().Config), stream.CachedInfo().Cluster
 	}
 	return nil
 }
@@ -171,6 +172,7 @@ func (b *jetStream) makeStream(ctx context.Context, replicas, level int) error {
 	if err != nil {
 		return err
 	}
+	b.clusters[config.Name] = stream.CachedInfo().Cluster
 	for _, name := range b.groups {
 		_, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: name, AckPolicy: b.ackPolicy(), AckWait: ackWait, MaxAckPending: -1})
 		if err != nil {

@@ -14,7 +14,12 @@ import (
 )
 
 func (b *jetStream) Consumer(ctx context.Context) (driver.Consumer, error) {
-	conn, err := b.connect(ctx, b.spec.Address)
+	group := b.groups[int(b.joined.Add(1)-1)%len(b.groups)]
+	first, err := b.js.Consumer(ctx, b.streams[0].Name, group)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := b.connectToLeader(ctx, b.spec.Address, first.CachedInfo().Cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -22,7 +27,6 @@ func (b *jetStream) Consumer(ctx context.Context) (driver.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	group := b.groups[int(b.joined.Add(1)-1)%len(b.groups)]
 	var parts []driver.Consumer
 	for _, stream := range b.streams {
 		c, err := js.Consumer(ctx, stream.Name, group)

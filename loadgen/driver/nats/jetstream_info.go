@@ -52,6 +52,9 @@ func (b *jetStream) Info() driver.Info {
 	set("nats.go %s, a connection per producer and consumer", nats.Version)
 	for _, s := range b.streams {
 		set("a stream with %v storage, %v retention and %d replicas", s.Storage, s.Retention, s.Replicas)
+		if cluster := b.clusters[s.Name]; cluster != nil && len(cluster.Replicas) > 0 {
+			set("the cluster lists a leader and %d followers for it; clients connect to their leader if it is among the hosts", len(cluster.Replicas))
+		}
 		if shortfall := b.shortfall(s); shortfall != "" {
 			info.Shortfalls = append(info.Shortfalls, shortfall)
 		}

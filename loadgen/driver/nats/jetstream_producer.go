@@ -60,7 +60,7 @@ func (b *jetStream) batchLimit() int {
 }
 
 func (b *jetStream) Producer(ctx context.Context, confirmed func(total, failed uint64)) (driver.Producer, error) {
-	conn, err := b.connect(ctx, b.spec.Address)
+	conn, err := b.connectToLeader(ctx, b.spec.Address, b.clusters[b.streams[0].Name])
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ type queueBroker struct {
 	kind             string // of queue
 	window, prefetch int
 	control          *connection
+	members          string // what the management API says of the queues
 
 	// queues has those that hold each destination's messages: one, or one for each subscriber.
 	queues [][]string
@@ -32,7 +33,7 @@ type queueBroker struct {
 }
 
 // Open reaches RabbitMQ over AMQP 0-9-1. It takes the options queue (classic or
-// quorum), window (unconfirmed messages) and prefetch.
+// quorum), window (unconfirmed messages), prefetch and monitor (the management API).
 func Open(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
 	b := &queueBroker{spec: spec}
 	if err := b.configure(); err != nil {
@@ -49,6 +50,9 @@ func Open(ctx context.Context, spec driver.Spec) (driver.Broker, error) {
 	case !spec.DryRun:
 		err = within(ctx, func() error { return b.control.briefly(b.declare) })
 	}
+	if err == nil && (spec.Existing || !spec.DryRun) {
+		b.members, err = readMembers(ctx, spec.Address, slices.Concat(b.queues...))
+	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -60,7 +64,7 @@ func (b *queueBroker) configure() error {
 	var badWindow, badPrefetch error
 	b.window, badWindow = windowSize(spec, 4096)
 	b.prefetch, badPrefetch = address.Count("prefetch", fitting(spec, heldBytes, 2000))
-	if err := errors.Join(address.CheckOptions("queue", "window", "prefetch"), badWindow, badPrefetch); err != nil {
+	if err := errors.Join(address.CheckOptions("queue", "window", "prefetch", "monitor"), badWindow, badPrefetch); err != nil {
 		return err
 	}
 	kind, given := address.Options["queue"]
@@ -200,6 +204,9 @@ func (b *queueBroker) Info() driver.Info {
 		Version:  fmt.Sprint("RabbitMQ ", b.control.Properties["version"]),
 		Confirms: true,
 		Settings: []string{client("amqp091-go"), queues, messages, fmt.Sprintf("publisher confirms, %d outstanding at most", b.window), acks},
+	}
+	if b.members != "" {
+		info.Settings = append(info.Settings, b.members)
 	}
 	synced := b.spec.Durability == driver.Synced
 	switch {
