@@ -157,7 +157,7 @@ func (r *Run) Verdict() string {
 	case *r.Lost > 0 || r.Refused > 0:
 		return fmt.Sprintf("PASSED: %s lost and %s refused, within the thresholds", humanize.Comma(*r.Lost), humanize.Comma(r.Refused))
 	case r.Reordered == nil:
-		return "PASSED: every message arrived once; order was not audited, as they were spread over partitions"
+		return "PASSED: every message arrived once; order was not audited, as they were spread over partitions or masters"
 	}
 	return "PASSED: every message arrived, once and in order"
 }
