@@ -5,6 +5,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/spillway-mq/spillway/client"
 )
@@ -164,6 +166,27 @@ func TestAStalledFollowerCostsItsLeaderNoMemory(t *testing.T) {
 	c.heal()
 	c.whole()
 	c.expectMemoryWithin(limit)
+}
+
+func TestALeaderWhoseDiskFailsHandsOver(t *testing.T) {
+	shareMachine(t)
+	c, sent := startCluster(t, 3), kibibytes("orders", 0)
+	before := c.whole()
+	leader := c.nodes[before.Leader]
+	limitFiles := func(to uint64) {
+		must(t, unix.Prlimit(leader.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: to, Max: unix.RLIM_INFINITY}, nil))
+	}
+	confirmed, stop := c.sendSteadily(sent.dest)
+	c.eventually("sends are confirmed", func() bool { return confirmed.Load() > 0 })
+	limitFiles(0)
+	c.awaitSuccessor(before)
+	sent.count = stop()
+
+	limitFiles(unix.RLIM_INFINITY)
+	c.transfer(before.Leader)
+	must(t, os.Truncate(leader.logPath, 0)) // it had reason to log errors
+	leader.expectBacklog(sent.count)
+	leader.drain(sent, 1)
 }
 
 func TestSendsResumeAfterTheLeadersDeath(t *testing.T) {

@@ -45,6 +45,7 @@ type write struct {
 	records   uint64
 	lastIndex uint64
 	responses []*pb.Message
+	since     time.Time
 }
 
 var errReplaced = errors.New("a snapshot replaces the directory")
@@ -196,7 +197,7 @@ func (s *session) persist(m *pb.Message) error {
 		s.appended++
 	}
 	s.commit = max(s.commit, m.GetCommit())
-	w := write{responses: m.GetResponses()}
+	w := write{responses: m.GetResponses(), since: time.Now()}
 	for _, e := range m.GetEntries() {
 		w.lastIndex = e.GetIndex()
 		if err := journal.Append(appendEntryHeader(head[:0], e, min(s.commit, w.lastIndex)), e.GetData(), written{entry: e}); err != nil {

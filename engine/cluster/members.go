@@ -77,12 +77,24 @@ func (s *session) steer() {
 		s.transfer()
 		return
 	}
+	if s.diskIsStuck() && s.chooseTransferee(0) == nil {
+		s.logger.Warn("this node cannot write its journal, and hands the leadership over")
+		return
+	}
 	progress := s.progress()
 	s.keepLogFor(progress)
 	if s.changing == nil && !s.engine.Following() && s.ticks%4 == 0 {
 		s.reconcile(progress)
 		s.target = s.commit
 	}
+}
+
+// stuckAfter is how long a leader's own disk may hold up what the others have.
+const stuckAfter = 3 * time.Second
+
+// diskIsStuck is false where all the disks are slow, since no other leader would do better.
+func (s *session) diskIsStuck() bool {
+	return len(s.writes) > 0 && s.writes[0].lastIndex <= s.commit && time.Since(s.writes[0].since) > stuckAfter
 }
 
 func (s *session) progress() map[uint64]tracker.Progress {
