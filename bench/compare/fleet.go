@@ -70,7 +70,8 @@ func newFleet(o *options, root string) *fleet {
 			return peers.SpillwayCluster(ctx, o.spillway, p)
 		}}
 		// Several producers get a partition each, so that every node is warmed as a leader too.
-		k3      = &server{launch: peers.KafkaCluster, warmUp: [][]string{{"sync-send"}, {"sync-send"}, {"durable", "--producers", "3"}, {"durable", "--producers", "3"}, {"durable"}}}
+		spread  = []string{"durable", "--producers", "3"}
+		k3      = &server{launch: peers.KafkaCluster, warmUp: [][]string{{"sync-send"}, spread, spread, {"durable"}}}
 		rabbit3 = &server{launch: peers.RabbitMQCluster}
 		n3      = &server{launch: peers.NATSCluster, synced: true}
 	)
