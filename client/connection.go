@@ -19,7 +19,8 @@ import (
 // it opens another and restores what it holds, while calls wait. If it gives
 // up, every call on it and on what it holds returns [ErrConnectionLost].
 type Connection struct {
-	dialers      []dialer
+	targets      []*target
+	learned      []*target // leaders that nodes have named; only the running search uses it
 	hello        codec.Hello
 	tls          *tls.Config
 	reconnectFor time.Duration
@@ -78,7 +79,7 @@ func OnReconnect(f func(cause error)) ConnectionOption {
 // [ErrShutdown]. Most programs call [Dial] instead.
 func Open(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error), options ...ConnectionOption) (*Connection, error) {
 	c := newConnection(options)
-	c.dialers = []dialer{dial}
+	c.targets = []*target{{dial: dial}}
 	if err := c.open(ctx); err != nil {
 		return nil, err
 	}
@@ -101,7 +102,7 @@ func newConnection(options []ConnectionOption) *Connection {
 }
 
 func (c *Connection) open(ctx context.Context) error {
-	w, err := c.connectFirst(ctx)
+	w, err := c.connect(ctx, true)
 	if err != nil {
 		return err
 	}

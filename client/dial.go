@@ -3,10 +3,13 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
+	"slices"
 	"strings"
 )
 
@@ -20,6 +23,9 @@ const defaultPort = "7420"
 // "user:password@" may come before the hosts. "spillways://" is for TLS, and
 // takes the parameters ca, cert and key, which name PEM files.
 // ctx bounds only the dialling, which fails at once if no broker is there.
+//
+// Any node of a cluster leads Dial to the leader. While there is none, it waits
+// for a few seconds, and then fails with [ErrNotLeader].
 func Dial(ctx context.Context, url string, options ...ConnectionOption) (*Connection, error) {
 	l, err := parseURL(url)
 	if err != nil {
@@ -31,12 +37,7 @@ func Dial(ctx context.Context, url string, options ...ConnectionOption) (*Connec
 		return nil, invalidURL("a unix socket has no TLS")
 	}
 	for _, address := range l.addresses {
-		c.dialers = append(c.dialers, func(ctx context.Context) (io.ReadWriteCloser, error) {
-			if l.secure || c.tls != nil {
-				return dialTLS(ctx, l, address, c.tls)
-			}
-			return dialSocket(ctx, l.network, address)
-		})
+		c.targets = append(c.targets, l.target(address, c.tls))
 	}
 	switch err := c.open(ctx); {
 	case err == nil:
@@ -46,6 +47,55 @@ func Dial(ctx context.Context, url string, options ...ConnectionOption) (*Connec
 	default:
 		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, strings.Join(l.addresses, ", "), err)
 	}
+}
+
+// AddressErrors is in the error of a [Dial] that has tried several addresses,
+// and has what each one gave.
+type AddressErrors map[string]error
+
+func (e AddressErrors) Error() string {
+	var parts []string
+	for _, address := range slices.Sorted(maps.Keys(e)) {
+		parts = append(parts, address+": "+e[address].Error())
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (e AddressErrors) Unwrap() (all []error) {
+	for _, address := range slices.Sorted(maps.Keys(e)) {
+		all = append(all, e[address])
+	}
+	return all
+}
+
+func (l location) target(address string, config *tls.Config) *target {
+	secure := l.secure || config != nil
+	dial := func(ctx context.Context) (io.ReadWriteCloser, error) {
+		if secure {
+			return dialTLS(ctx, l, address, config)
+		}
+		return dialSocket(ctx, l.network, address)
+	}
+	follow := func(url string) *target {
+		leader, err := parseURL(url)
+		if err != nil || leader.network != "tcp" || secure && !leader.secure {
+			return nil
+		}
+		// Another machine's loopback address would be some other broker here.
+		if l.network == "tcp" && isLocal(leader.addresses[0]) && !isLocal(address) {
+			return nil
+		}
+		next := l // a node chooses neither the login nor the files
+		next.network, next.secure = leader.network, leader.secure
+		return next.target(leader.addresses[0], config)
+	}
+	return &target{address, dial, follow}
+}
+
+func isLocal(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip := net.ParseIP(host)
+	return strings.EqualFold(host, "localhost") || ip.IsLoopback() || ip.IsUnspecified()
 }
 
 func dialSocket(ctx context.Context, network, address string) (net.Conn, error) {

@@ -109,9 +109,9 @@ func (c *Connection) RemoveNode(ctx context.Context, node uint64) error {
 }
 
 // TransferLeadership has the leader begin to hand over to a node, or with 0 to
-// any. Every client then reconnects.
+// any. Every client then reconnects. After [ErrUnconfirmed] it may have begun.
 func (c *Connection) TransferLeadership(ctx context.Context, node uint64) error {
-	_, err := c.changeCluster(ctx, &codec.ClusterChange{Action: codec.ClusterTransfer, Node: node})
+	_, err := c.command(ctx, &codec.Request{Op: codec.OpCluster, Change: &codec.ClusterChange{Action: codec.ClusterTransfer, Node: node}})
 	return err
 }
 

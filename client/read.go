@@ -14,6 +14,8 @@ const (
 	maxHeartbeatMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration holds
 )
 
+var errHungUp = errors.New("the other end closed it")
+
 // reader is the goroutine that reads a wire. It never waits for the
 // application: credit bounds what the broker sends.
 type reader struct {
@@ -30,7 +32,7 @@ func (w *wire) readLoop() {
 	for {
 		err := r.frames.ReadOnce(w.transport, scratch, handle)
 		if errors.Is(err, io.EOF) {
-			err = errors.New("the other end closed it")
+			err = errHungUp
 		}
 		if err != nil {
 			w.end(err)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -16,52 +15,22 @@ import (
 
 const (
 	defaultReconnectFor = 5 * time.Minute
-	dialTimeout         = 10 * time.Second // for each address, handshake included
 	firstRetryDelay     = 5 * time.Millisecond
 	maxRetryDelay       = time.Second
-	// clientIDGrace lets a broker notice that the id's last owner has just gone.
-	clientIDGrace = 250 * time.Millisecond
 )
-
-type dialer func(context.Context) (io.ReadWriteCloser, error)
-
-// connect returns a wire to the first broker that answers. gone means that
-// there will never be one.
-func (c *Connection) connect(ctx context.Context) (w *wire, gone bool, err error) {
-	for _, dial := range c.dialers {
-		attempt, cancel := context.WithTimeout(ctx, dialTimeout)
-		var transport io.ReadWriteCloser
-		transport, err = dial(attempt)
-		if gone = errors.Is(err, ErrShutdown); err == nil {
-			w, err = c.greet(attempt, transport)
-		}
-		if cancel(); errors.Is(err, ErrLogin) {
-			return nil, true, err
-		} else if err == nil || errors.Is(err, ErrInUse) {
-			break
-		}
-	}
-	return w, gone, err
-}
-
-func (c *Connection) connectFirst(ctx context.Context) (*wire, error) {
-	var delay backoff
-	for start := time.Now(); ; {
-		w, _, err := c.connect(ctx)
-		if !errors.Is(err, ErrInUse) || time.Since(start) > clientIDGrace || !delay.wait(ctx) {
-			return w, err
-		}
-	}
-}
 
 // backoff doubles a delay, with jitter so that clients do not return together.
 type backoff time.Duration
 
-func (b *backoff) wait(ctx context.Context) bool {
-	delay := min(max(2*time.Duration(*b), firstRetryDelay), maxRetryDelay)
+func (b *backoff) next(limit time.Duration) time.Duration {
+	delay := min(max(2*time.Duration(*b), firstRetryDelay), limit)
 	*b = backoff(delay)
+	return delay/2 + rand.N(delay/2) //nolint:gosec // only jitter
+}
+
+func (b *backoff) wait(ctx context.Context) bool {
 	select {
-	case <-time.After(delay/2 + rand.N(delay/2)): //nolint:gosec // only jitter
+	case <-time.After(b.next(maxRetryDelay)):
 		return true
 	case <-ctx.Done():
 		return false
@@ -128,7 +97,8 @@ func (c *Connection) reconnect(lifetime context.Context, loss error) (*wire, err
 	defer cancel()
 	failure := context.DeadlineExceeded
 	for delay := new(backoff); delay.wait(ctx); {
-		w, gone, err := c.connect(ctx)
+		w, err := c.connect(ctx, false)
+		final := err != nil && ctx.Err() == nil
 		if err == nil {
 			if c.restore(ctx, w) {
 				return w, nil
@@ -136,11 +106,10 @@ func (c *Connection) reconnect(lifetime context.Context, loss error) (*wire, err
 			c.retire(w)
 			err = w.cause
 		}
-		if gone || wouldRecur(err) {
+		if final || wouldRecur(err) && ctx.Err() == nil {
 			return nil, fmt.Errorf("%w; on reconnecting: %w", loss, err)
-		} else if ctx.Err() == nil {
-			failure = err
 		}
+		failure = err
 	}
 	if lifetime.Err() != nil {
 		return nil, ErrClosed

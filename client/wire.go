@@ -34,7 +34,7 @@ type wire struct {
 }
 
 // greet starts a wire on transport, and waits for the broker's welcome.
-func (c *Connection) greet(ctx context.Context, transport io.ReadWriteCloser) (*wire, error) {
+func (c *Connection) greet(ctx context.Context, transport io.ReadWriteCloser, hello *codec.Hello) (*wire, error) {
 	w := &wire{
 		conn:      c,
 		transport: transport,
@@ -44,13 +44,11 @@ func (c *Connection) greet(ctx context.Context, transport io.ReadWriteCloser) (*
 		retired:   make(chan struct{}),
 		calls:     map[uint64]*call{},
 	}
-	w.post(&c.hello)
+	w.post(hello)
 	w.running.Go(w.readLoop)
 	w.running.Go(w.writeLoop)
 	select {
 	case <-w.welcomed:
-		c.maxBodySize.Store(int64(w.welcome.MaxBodySize))
-		w.running.Go(w.heartbeatLoop)
 		return w, nil
 	case <-w.ended:
 	case <-ctx.Done():
