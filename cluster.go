@@ -85,8 +85,9 @@ func (b *Broker) joinCluster(listener net.Listener) error {
 	if err != nil {
 		return err
 	}
+	urls := b.URLs()[:len(b.urls)-len(b.cfg.Probe)] // nobody is sent to a probe
 	node, err := cluster.Start(cluster.Config{
-		Node: c.Node, Peers: maps.Clone(c.Peers), Async: c.Async, Network: network, URLs: b.URLs(), Logger: log,
+		Node: c.Node, Peers: maps.Clone(c.Peers), Async: c.Async, Network: network, URLs: urls, Logger: log,
 		Engine: b.engineConfig, Serve: b.serve, Withdraw: b.withdraw,
 	})
 	if err != nil {

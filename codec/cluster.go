@@ -20,6 +20,8 @@ type ClusterStatus struct {
 	// Committed and Applied are indexes of the log.
 	Committed uint64 `msgpack:"committed" json:"committed"`
 	Applied   uint64 `msgpack:"applied" json:"applied"`
+	// CaughtUp says that it leads, or has applied all that the leader had committed a moment ago.
+	CaughtUp bool `msgpack:"caught_up" json:"caught_up"`
 	// AtRisk is how many bytes the leader has confirmed that no majority has yet.
 	// A failover can lose them. It is always 0 unless Async is set.
 	AtRisk  int64           `msgpack:"at_risk_bytes" json:"at_risk_bytes"`

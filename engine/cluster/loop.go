@@ -35,6 +35,7 @@ type loop struct {
 	links      map[uint64]*link  // by node
 	callers    map[uint64]*hello // by Raft id
 	heardAt    time.Time         // from the leader
+	pursuit    pursuit
 	staged     *staged
 	afterReady func() // runs once, when Raft has nothing more to say
 	steering
@@ -106,7 +107,9 @@ func (s *session) step(m *pb.Message) {
 			return
 		}
 	case (kind == pb.MsgApp || kind == pb.MsgHeartbeat) && m.GetTerm() >= s.ballot.Term:
-		s.heardAt = time.Now()
+		if s.heardAt = time.Now(); kind == pb.MsgHeartbeat {
+			s.pursuit.hear(m.GetIndex(), s.heardAt)
+		}
 	}
 	_ = s.raft.Step(m) // it refuses only answers from nodes that are no members
 }
@@ -177,6 +180,9 @@ func (s *session) route(m *pb.Message) error {
 	case s.hello.ID:
 		_ = s.raft.Step(m)
 	default:
+		if m.GetType() == pb.MsgHeartbeat { // its Commit stops at what the follower has, and Raft leaves Index unused
+			m.Index = new(s.commit)
+		}
 		s.send(m)
 	}
 	return nil

@@ -11,6 +11,28 @@ import (
 // doubtAfter is how long a leader may be silent before clients are no longer sent to it.
 const doubtAfter = 4 * tick
 
+// caughtUpWithin is how far a follower may trail and count as caught up. Under load it always trails.
+const caughtUpWithin = 2 * time.Second
+
+// pursuit measures a follower's lag in time.
+type pursuit struct {
+	goal              uint64    // what the leader had committed at goalAt, which is zero once that is applied
+	goalAt, reachedAt time.Time // reachedAt is the goalAt of the last goal that was
+}
+
+func (p *pursuit) hear(committed uint64, now time.Time) {
+	if p.goalAt.IsZero() {
+		p.goal, p.goalAt = committed, now
+	}
+}
+
+func (p *pursuit) caughtUp(applied uint64) bool {
+	if !p.goalAt.IsZero() && applied >= p.goal {
+		p.reachedAt, p.goalAt = p.goalAt, time.Time{}
+	}
+	return time.Since(p.reachedAt) < caughtUpWithin
+}
+
 func (s *session) publishStatus() {
 	basic := s.raft.BasicStatus()
 	status := &codec.ClusterStatus{
@@ -21,6 +43,7 @@ func (s *session) publishStatus() {
 	if leads || basic.RaftState == raft.StateFollower && s.reaches(basic.Lead) && time.Since(s.heardAt) < doubtAfter {
 		status.Leader = nodeOf(basic.Lead)
 	}
+	status.CaughtUp = leads || s.pursuit.caughtUp(basic.Applied) && status.Leader != 0
 	last, _ := s.log.storage.LastIndex()
 	progress := s.progress()
 	for _, m := range s.shared.Members {

@@ -22,31 +22,33 @@ const (
 )
 
 type health struct {
-	Status string `json:"status"`
-	Detail string `json:"detail,omitempty"`
+	Status    string `json:"status"`
+	Detail    string `json:"detail,omitempty"`
+	*standing        // nil for a single node
 }
 
 func (s *Server) health() health {
-	e := s.engine.Load()
+	t := s.tenure.Load()
 	if s.stopping.Load() {
-		return health{statusStopping, errStopping.Reason}
-	} else if e == nil {
-		return health{statusRecovering, s.progress()}
+		return health{Status: statusStopping, Detail: errStopping.Reason}
+	} else if t == nil {
+		return health{Status: statusRecovering, Detail: s.progress()}
 	}
-	switch storage := e.Storage(); {
+	h := health{Status: statusOK, standing: standingOf(t.engine)}
+	switch storage := t.engine.Storage(); {
 	case storage.Full:
-		return health{statusDiskFull, storage.Cause}
+		h.Status, h.Detail = statusDiskFull, storage.Cause
 	case storage.Failed:
-		return health{statusStorageFault, storage.Cause}
+		h.Status, h.Detail = statusStorageFault, storage.Cause
 	}
-	return health{Status: statusOK}
+	return h
 }
 
 // serveHealth fails neither check for a disk's sake. A restart frees no space,
 // and a broker that is not ready is cut off from the consumers that could.
-func (s *Server) serveHealth(w http.ResponseWriter, readiness bool) {
+func (s *Server) serveHealth(w http.ResponseWriter, readiness, onlyLeader bool) {
 	h, status := s.health(), http.StatusOK
-	if readiness && (h.Status == statusRecovering || h.Status == statusStopping) {
+	if readiness && (h.Status == statusRecovering || h.Status == statusStopping || !h.ready(onlyLeader)) {
 		status = http.StatusServiceUnavailable
 	}
 	writeJSON(w, status, h)

@@ -12,7 +12,10 @@ import (
 )
 
 func (q *request) overview() (any, error) {
-	s, stats := q.server.census.take(q.engine), q.engine.Stats()
+	s, stats := snapshot{time: time.Now()}, q.engine.Stats()
+	if !q.engine.Following() { // the figures of destinations are the leader's to give
+		s = q.census.take(q.engine)
+	}
 	var totals figures
 	var seen int
 	for i := range s.rows {
@@ -29,7 +32,7 @@ func (q *request) overview() (any, error) {
 		"time": s.time.UTC(), "started": q.server.started.UTC(), "health": q.server.health(), "in_memory": stats.InMemory,
 		"memory_used": stats.MemoryUsed, "memory_limit": stats.MemoryLimit,
 		"disk_used": stats.DiskUsed, "disk_limit": q.engine.Storage().Limit, "spilled_bytes": stats.SpilledBytes,
-		"connections": q.engine.ConnectionCount(), "destinations": seen, "totals": totals,
+		"connections": q.engine.ConnectionCount(), "destinations": seen, "totals": totals, "cluster": clusterOf(q.engine),
 	}, nil
 }
 
@@ -107,7 +110,7 @@ func (q *request) destinations() (any, error) {
 	if kind != "" && kind != "queue" && kind != "topic" {
 		return nil, codec.Errorf(codec.CodeProtocol, "kind must be queue or topic")
 	}
-	s := q.server.census.take(q.engine)
+	s := q.census.take(q.engine)
 	rows, total := firstRows(s.rows, offset+limit, func(r *row) bool {
 		return (kind == "" || r.Name.Kind.IsTopic() == (kind == "topic")) &&
 			(filter == "" || strings.Contains(strings.ToLower(r.Name.Name), filter)) && q.access.Sees(r.Name)
@@ -120,7 +123,7 @@ func (q *request) destination() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := q.server.census.take(q.engine)
+	s := q.census.take(q.engine)
 	detail, err := q.engine.Describe(q.access, name)
 	if err != nil {
 		return nil, err

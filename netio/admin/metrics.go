@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,8 +45,7 @@ type metrics struct {
 	common         *prometheus.Registry // what is the same for every user
 	fsync, latency prometheus.Histogram
 
-	mu     sync.Mutex
-	labels labels
+	mu sync.Mutex
 }
 
 func newMetrics() *metrics {
@@ -90,7 +90,7 @@ func (n metricName) desc(labels ...string) *prometheus.Desc {
 
 func (q *request) scrape() (any, error) {
 	own := prometheus.NewRegistry()
-	own.MustRegister(append(q.brokerReadings(), q.destinationReadings()...))
+	own.MustRegister(slices.Concat(q.brokerReadings(), q.clusterReadings(), q.destinationReadings()))
 	promhttp.HandlerFor(prometheus.Gatherers{q.server.metrics.common, own}, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(q.w, q.http)
 	return nil, nil
 }
@@ -108,28 +108,27 @@ func (q *request) brokerReadings() (r readings) {
 	add(prometheus.GaugeValue, "connections", "Clients that are logged in.", int64(q.engine.ConnectionCount()))
 	desc := metricName{"health", "1 for the status that /healthz reports, and 0 for the others."}.desc("status")
 	for _, each := range [...]string{statusOK, statusDiskFull, statusStorageFault} {
-		var value float64
-		if each == status {
-			value = 1
-		}
-		r = append(r, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, each))
+		r = append(r, prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, oneIf(each == status), each))
 	}
 	version := metricName{"build_info", "1, with the broker's version."}.desc("version")
 	return append(r, prometheus.MustNewConstMetric(version, prometheus.GaugeValue, 1, q.server.cfg.Version))
 }
 
 func (q *request) destinationReadings() (r readings) {
+	if q.engine.Following() {
+		return nil
+	}
 	m, shown := q.server.metrics, map[string]series{}
 	m.mu.Lock()
-	s := q.server.census.take(q.engine) // under the lock, so that no earlier one follows it
-	m.labels.update(s)
-	for name, each := range m.labels.named {
+	s := q.census.take(q.engine) // under the lock, so that no earlier one follows it
+	q.labels.update(s)
+	for name, each := range q.labels.named {
 		if q.access.Sees(name) {
 			shown[name.String()] = each
 		}
 	}
 	if q.isAdmin() {
-		shown[otherLabel] = m.labels.other
+		shown[otherLabel] = q.labels.other
 		r = append(r, prometheus.MustNewConstMetric(metricName{"destinations", "Queues and topics."}.desc(), prometheus.GaugeValue, float64(len(s.rows))))
 	}
 	m.mu.Unlock()

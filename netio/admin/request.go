@@ -16,10 +16,13 @@ const (
 	maxLimit     = 1000
 )
 
+// codeUnconfirmed is no failure: nobody can tell yet whether a change has been made.
+const codeUnconfirmed codec.Code = "unconfirmed"
+
 // request is one that has logged in.
 type request struct {
 	server *Server
-	engine *engine.Engine
+	*tenure
 	access *engine.Access // nil on the probe listener
 	ctx    context.Context
 	w      http.ResponseWriter
@@ -69,14 +72,14 @@ func (q *request) unreserve() { q.engine.Unreserve(q.reserved) }
 func (q *request) asClient(work func(*engine.Client) error) error {
 	s := q.server
 	s.admitting.RLock()
-	stopping := s.stopping.Load()
-	if !stopping {
+	refusal := q.interruption()
+	if refusal == nil {
 		s.clients.Add(1)
 		defer s.clients.Done()
 	}
 	s.admitting.RUnlock()
-	if stopping {
-		return errStopping
+	if refusal != nil {
+		return refusal
 	}
 	c, err := q.engine.Connect(engine.ClientOptions{Access: q.access, Protocol: "http", Remote: q.http.RemoteAddr, Wake: q.wake})
 	if err != nil {
@@ -84,6 +87,16 @@ func (q *request) asClient(work func(*engine.Client) error) error {
 	}
 	defer c.Close()
 	return work(c)
+}
+
+// interruption returns why the engine takes no more work, if it does not.
+func (q *request) interruption() error {
+	if q.server.stopping.Load() {
+		return errStopping
+	} else if q.over.Err() != nil {
+		return errSteppedDown
+	}
+	return nil
 }
 
 func (q *request) wake() {
@@ -115,6 +128,9 @@ func (q *request) gaveUp(what string) error {
 	if q.server.stopping.Load() {
 		return codec.Errorf(codec.CodeShutdown, "the broker stopped while the request waited for %s", what)
 	}
+	if q.over.Err() != nil {
+		return codec.Errorf(codec.CodeNotLeader, "the node stopped being the leader while the request waited for %s", what)
+	}
 	return codec.Errorf(codec.CodeTimeout, "the request waited %v for %s", requestTimeout, what)
 }
 
@@ -126,6 +142,6 @@ func (q *request) awaitFinal(start func(done func(error))) error {
 	case err := <-outcome:
 		return err
 	case <-q.ctx.Done():
-		return q.gaveUp("the disk; it may yet take effect")
+		return codec.Errorf(codeUnconfirmed, "%v; it may yet take effect", q.gaveUp("its change to be stored"))
 	}
 }

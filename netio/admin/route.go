@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -37,8 +38,9 @@ var endpoints = map[string]map[string]endpoint{
 }
 
 var (
-	files       = dashboard.Handler()
-	errStopping = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
+	files          = dashboard.Handler()
+	errStopping    = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
+	errSteppedDown = codec.Errorf(codec.CodeNotLeader, "the node has just changed its role; nothing was done")
 )
 
 // Handler serves everything, to those who log in.
@@ -59,7 +61,7 @@ func (s *Server) handler(probe bool) http.Handler {
 		allowTime(w, requestTimeout)
 		path := "/" + strings.TrimPrefix(r.URL.Path, "/") // http.StripPrefix may have taken the slash
 		if path == "/healthz" || path == "/readyz" {
-			s.serveHealth(w, path == "/readyz")
+			s.serveHealth(w, path == "/readyz", r.URL.Query().Has("leader"))
 		} else if err := s.route(w, r, path, probe); err != nil {
 			writeError(w, r, err)
 		}
@@ -80,7 +82,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request, path string, prob
 	if err = s.checkHost(r); err == nil && !isFile { // a link may lead to the dashboard
 		err = checkOrigin(r)
 	}
-	e := s.engine.Load()
+	t := s.tenure.Load()
 	switch {
 	case err != nil:
 		return err
@@ -88,17 +90,18 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request, path string, prob
 		return codec.Errorf(codec.CodeNotFound, "this listener has only /healthz, /readyz and /metrics")
 	case s.stopping.Load():
 		return errStopping
-	case e == nil:
+	case t == nil:
 		return codec.Errorf(codec.CodeShutdown, "the broker is still recovering")
 	}
 
 	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 	defer cancel()
 	defer context.AfterFunc(s.ended, cancel)()
-	q := &request{server: s, engine: e, ctx: ctx, w: w, http: r, woken: make(chan struct{}, 1)}
+	defer context.AfterFunc(t.over, cancel)()
+	q := &request{server: s, tenure: t, ctx: ctx, w: w, http: r, woken: make(chan struct{}, 1)}
 	if !probe {
-		if q.access, err = logIn(ctx, e, r); err != nil {
-			return err
+		if q.access, err = logIn(ctx, t.engine, r); err != nil {
+			return cmp.Or(q.interruption(), err)
 		}
 	}
 	switch {
@@ -109,6 +112,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request, path string, prob
 		return q.profile(profile)
 	case methods == nil:
 		return codec.Errorf(codec.CodeNotFound, "there is nothing at %.80q", path)
+	case t.engine.Following() && path != "/api/v1/overview" && path != "/metrics":
+		refusal, _ := t.engine.DenyFollower("http", "https")
+		return refusal
 	}
 	return q.call(methods)
 }
@@ -140,12 +146,12 @@ func (q *request) call(methods map[string]endpoint) (err error) {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
 	case <-q.ctx.Done():
-		return codec.Errorf(codec.CodeLimit, "the broker is busy with %d other requests", cap(slots))
+		return cmp.Or[error](q.interruption(), codec.Errorf(codec.CodeLimit, "the broker is busy with %d other requests", cap(slots)))
 	}
 	defer q.unreserve()
 	answer, err := to.serve(q)
 	if slots == q.server.changing {
-		q.server.census.expire()
+		q.census.expire()
 	}
 	if err == nil && answer != nil {
 		writeJSON(q.w, http.StatusOK, answer)
@@ -160,7 +166,11 @@ func writeJSON(w http.ResponseWriter, status int, answer any) {
 }
 
 func failureOf(err *codec.Error) any {
-	return map[string]any{"error": map[string]any{"code": err.Code, "reason": err.Reason}}
+	failure := map[string]any{"code": err.Code, "reason": err.Reason}
+	if err.Leader != "" {
+		failure["leader"] = err.Leader
+	}
+	return map[string]any{"error": failure}
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, err error) {
@@ -182,8 +192,10 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 		status = http.StatusConflict
 	case codec.CodeTooLarge:
 		status = http.StatusRequestEntityTooLarge
-	case codec.CodeLimit, codec.CodeFull, codec.CodeTimeout, codec.CodeShutdown, codec.CodeRolledBack:
+	case codec.CodeLimit, codec.CodeFull, codec.CodeTimeout, codec.CodeShutdown, codec.CodeRolledBack, codec.CodeNotLeader:
 		status = http.StatusServiceUnavailable
+	case codeUnconfirmed:
+		status = http.StatusGatewayTimeout
 	case codec.CodeStorage:
 		status = http.StatusInsufficientStorage
 	}

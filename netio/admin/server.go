@@ -44,15 +44,14 @@ type Config struct {
 type Server struct {
 	cfg     Config
 	started time.Time
-	engine  atomic.Pointer[engine.Engine] // nil during recovery
+	tenure  atomic.Pointer[tenure] // nil during recovery
 	recovery
-	census  census
 	metrics *metrics
 
 	// Changes may wait for room, so they have slots of their own.
 	reading, changing chan struct{}
 
-	admitting sync.RWMutex // orders a new client before or after stopping
+	admitting sync.RWMutex // orders a new client before or after stopping, or the end of a tenure
 	stopping  atomic.Bool
 	clients   sync.WaitGroup
 	ended     context.Context // done once requests have had their time to finish
@@ -60,6 +59,16 @@ type Server struct {
 
 	servers []*http.Server
 	serving sync.WaitGroup
+}
+
+// tenure is the time of one engine. A node of a cluster has one after another,
+// and each counts from zero.
+type tenure struct {
+	engine *engine.Engine
+	census census
+	labels labels // the lock of the server's metrics guards it
+	over   context.Context
+	end    func()
 }
 
 // New returns a server that reports a recovery until [Server.Ready].
@@ -81,10 +90,20 @@ type observer struct {
 }
 
 // Ready says that e has recovered, and that the broker takes connections. With
-// nil it is recovering again.
+// nil it is recovering again, and the last engine may close once Ready returns.
 func (s *Server) Ready(e *engine.Engine) {
 	s.endRecovery()
-	s.engine.Store(e)
+	var next *tenure
+	if e != nil {
+		next = &tenure{engine: e}
+		next.over, next.end = context.WithCancel(context.Background())
+	}
+	s.admitting.Lock()
+	defer s.admitting.Unlock()
+	if last := s.tenure.Swap(next); last != nil {
+		last.end()
+		s.clients.Wait()
+	}
 }
 
 // Serve takes over ln. It is not safe for concurrent use with itself or with Close.

@@ -33,7 +33,11 @@
  * @property {number} spilled_bytes
  * @property {number} connections
  * @property {Flow} totals
+ * @property {Cluster | null} cluster
  */
+
+/** @typedef {{node: number, address: string, urls: string[], role: string, connected: boolean, lag: number, lag_bytes: number}} Member */
+/** @typedef {{node: number, role: string, leader: number, term: number, async: boolean, at_risk_bytes: number, members: Member[]}} Cluster */
 
 /** @typedef {Flow & {destination: string}} Destination */
 /** @typedef {{protocol?: string, remote?: string, user?: string, client_id?: string}} Peer */

@@ -1,6 +1,7 @@
 // Chooses the page from the URL's fragment, and keeps it up to date while it can be seen.
 
 import { call, statusOf } from "./api.js";
+import { showCluster } from "./cluster.js";
 import { connectionsPage } from "./connections.js";
 import { deadLettersPage } from "./dead.js";
 import { destinationPage } from "./destination.js";
@@ -36,8 +37,10 @@ async function poll() {
     const overview = await call("GET overview", {}, signal);
     if (mine !== turn) return;
     showStatus(overview);
-    totals.add(overview.time, overview.totals);
-    await page.update(overview, signal);
+    if (showCluster(overview.cluster, page === home)) {
+      totals.add(overview.time, overview.totals);
+      await page.update(overview, signal);
+    }
   } catch (error) {
     if (mine !== turn) return;
     showFailure(error);
