@@ -7,10 +7,13 @@ include bench/interop/interop.mk
 -include examples/examples.mk
 
 .DEFAULT_GOAL := build
-.PHONY: peers jms build dist test race interop examples lint bench compare compare-jms clean
+.PHONY: peers jms build cluster dist test race interop examples lint bench compare compare-jms clean
 
 build: ## bin/spillway
 	go build -o bin/spillway ./cmd/spillway
+
+cluster: build ## three nodes on loopback, until Ctrl-C; ARGS='--replication async' goes to each
+	@examples/deploy/cluster.sh bin/spillway spillway-cluster $(ARGS)
 
 dist: ## release archives and their checksums, into dist/; PLATFORMS=linux/amd64 narrows it
 	examples/deploy/dist.sh $(PLATFORMS)

@@ -39,6 +39,9 @@ func (c *checkCmd) Run(ctx context.Context, std *streams) error {
 	}
 	if errors.Is(err, spillway.ErrLocked) {
 		return fmt.Errorf("%w; stop it first", err)
+	} else if errors.Is(err, spillway.ErrClustered) {
+		return fmt.Errorf("%w; if it is damaged, start the node on an empty directory and the others will fill it; "+
+			"to check it anyway, run \"spillway cluster detach\" on a copy and check that", err)
 	} else if err != nil {
 		return err
 	}

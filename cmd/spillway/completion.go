@@ -27,7 +27,7 @@ func (*completionCmd) Help() string {
 // Run fills the shell's template from the parser's own model of the commands.
 func (c *completionCmd) Run(command *kong.Context, std *streams) error {
 	script, err := template.New(c.Shell+".tmpl").Funcs(template.FuncMap{
-		"flags":  func(n *kong.Node) []*kong.Flag { return slices.Concat(n.AllFlags(true)...) },
+		"flags":  flagsOf,
 		"words":  func(v *kong.Value) string { return strings.ReplaceAll(v.Enum, ",", " ") },
 		"isPath": func(f *kong.Flag) bool { return f.PlaceHolder == "FILE" || f.PlaceHolder == "DIR" },
 		// These two escape text that is between single quotes.
@@ -37,5 +37,18 @@ func (c *completionCmd) Run(command *kong.Context, std *streams) error {
 	if err != nil {
 		return err
 	}
-	return script.Execute(std.out, command.Model.Leaves(true))
+	return script.Execute(std.out, command.Model.Children)
+}
+
+// flagsOf includes those of a command's subcommands.
+func flagsOf(n *kong.Node) []*kong.Flag {
+	flags := slices.Concat(n.AllFlags(true)...)
+	for _, child := range n.Children {
+		for _, flag := range child.Flags {
+			if !slices.ContainsFunc(flags, func(f *kong.Flag) bool { return f.Name == flag.Name }) {
+				flags = append(flags, flag)
+			}
+		}
+	}
+	return flags
 }

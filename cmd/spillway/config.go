@@ -55,7 +55,13 @@ func (c *serveCmd) loadConfig(command *kong.Context) error {
 			return err
 		}
 	}
-	if err := yamlfile.Load(c.Config, fields.Decode); err != nil {
+	decode := func(root *yamlfile.Node) error {
+		if slices.ContainsFunc(root.Content, isSecretKey) {
+			return fields.DecodeSecret(root)
+		}
+		return fields.Decode(root)
+	}
+	if err := yamlfile.Load(c.Config, decode); err != nil {
 		return err
 	}
 	if passwordless != nil && c.TLSClientCA == "" {
@@ -71,6 +77,11 @@ func (c *serveCmd) loadConfig(command *kong.Context) error {
 		inMemory.undo()
 	}
 	return c.blame(settings)
+}
+
+// isSecretKey also passes a key that a slip has joined to its value.
+func isSecretKey(node *yamlfile.Node) bool {
+	return strings.HasPrefix(yamlfile.Key(node.Value), "cluster_secret")
 }
 
 // blame validates c. An error gets the line of the last setting that has a part in it.

@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -33,6 +34,7 @@ type commands struct {
 	Unsubscribe unsubscribeCmd `cmd:"" help:"Remove a durable subscription, with its messages."`
 	Backup      backupCmd      `cmd:"" help:"Copy a running broker's messages to a new data directory."`
 	Check       checkCmd       `cmd:"" help:"Verify a data directory, and salvage a damaged one."`
+	Cluster     clusterCmd     `cmd:"" help:"Show or change a cluster."`
 	Load        loadCmd        `cmd:"" help:"Run a load scenario and audit every message."`
 	Compare     compareCmd     `cmd:"" help:"Run one scenario against several brokers."`
 	Report      reportCmd      `cmd:"" help:"Turn saved results into a report, merge them, or find regressions."`
@@ -130,6 +132,15 @@ func withoutLogins(text string, args []string) string {
 	return text
 }
 
+// withoutSecret replaces the errors that quote a cluster's secret which starts with a dash, or has a space.
+func withoutSecret(text string, args []string) string {
+	at := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--cluster-secret") })
+	if at >= 0 && (strings.HasPrefix(text, "--cluster-secret:") || strings.HasPrefix(text, "unexpected argument")) {
+		return "an argument is out of place, and is not shown as it may be a secret; write --cluster-secret='TEXT', or set SPILLWAY_CLUSTER_SECRET"
+	}
+	return text
+}
+
 func run(ctx context.Context, args []string, std *streams) error {
 	switch {
 	case len(args) == 0:
@@ -145,7 +156,7 @@ func run(ctx context.Context, args []string, std *streams) error {
 		if parseErr, ok := errors.AsType[*kong.ParseError](err); ok && parseErr.Context.Selected() != nil {
 			help = parseErr.Context.Selected().FullPath()
 		}
-		return withStatus(exitUsage, fmt.Errorf("%s (see %s --help)", withoutLogins(err.Error(), args), help))
+		return withStatus(exitUsage, fmt.Errorf("%s (see %s --help)", withoutSecret(withoutLogins(err.Error(), args), args), help))
 	}
 	return command.Run()
 }
