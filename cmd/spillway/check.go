@@ -37,12 +37,13 @@ func (c *checkCmd) Run(ctx context.Context, std *streams) error {
 	} else {
 		report, err = spillway.Repair(ctx, c.Dir, *c.Repair)
 	}
-	if errors.Is(err, spillway.ErrLocked) {
+	switch {
+	case errors.Is(err, spillway.ErrLocked):
 		return fmt.Errorf("%w; stop it first", err)
-	} else if errors.Is(err, spillway.ErrClustered) {
+	case errors.Is(err, spillway.ErrClustered):
 		return fmt.Errorf("%w; if it is damaged, start the node on an empty directory and the others will fill it; "+
 			"to check it anyway, run \"spillway cluster detach\" on a copy and check that", err)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	out := bufio.NewWriter(std.out)

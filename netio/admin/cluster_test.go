@@ -36,7 +36,7 @@ func startCluster(t *testing.T) (leader node, followers []node) {
 		t.Cleanup(func() { ok(t, b.Close()) })
 		all = append(all, node{b, newSite(t, b.URLs()[1]), newSite(t, b.URLs()[2]), int(n)})
 		if len(all) == 1 {
-			all[0].probe.get("/readyz").expect(503, "role", "joining", "leader", 0)
+			eventually(t, "a node that waits for its peers", func() bool { return all[0].probe.get("/readyz").expect(503, "leader", 0).at("role") == "joining" })
 		}
 	}
 	eventually(t, "a leader and two followers", func() bool {
