@@ -96,7 +96,7 @@ func (w *workload) consume(ctx context.Context, f *flow, group int) error {
 			return err
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // ctx is how it is told to stop
 }
 
 func (w *workload) consumeOn(ctx context.Context, conn *client.Connection, f *flow, group int) error {
@@ -147,7 +147,7 @@ func (w *workload) move(ctx, until context.Context, conn *client.Connection) err
 		var inHand []int
 		for len(inHand) == 0 || len(inHand) < 50 && c.Buffered() > 0 {
 			m, err := c.Receive(until)
-			if until.Err() != nil {
+			if errors.Is(err, context.Canceled) {
 				return nil
 			} else if err != nil {
 				return err
@@ -184,7 +184,7 @@ func (w *workload) audit() (confirmed, deliveries, repeats int) {
 		}
 	}
 	for _, f := range w.flows() {
-		confirmed, deliveries, repeats = confirmed+f.ledger.audit(w.T), deliveries+f.deliveries, repeats+f.repeats
+		confirmed, deliveries, repeats = confirmed+f.audit(w.T), deliveries+f.deliveries, repeats+f.repeats
 	}
 	return confirmed, deliveries, repeats
 }

@@ -92,7 +92,7 @@ func TestFaultsOfAClusterLoseNothing(t *testing.T) {
 	}
 	stopSending, stopReceiving := w.start()
 
-	random, rounds := rand.New(rand.NewPCG(*faultSeed, 1)), cmp.Or(*faultRounds, sized(5, 200))
+	random, rounds := rand.New(rand.NewPCG(*faultSeed, 1)), cmp.Or(*faultRounds, sized(len(faults), 200))
 	linger := func() { time.Sleep(time.Duration(random.Int64N(int64(400 * time.Millisecond)))) }
 	var order []int
 	for round := range rounds {

@@ -146,9 +146,9 @@ func (c *cluster) dial(ctx context.Context, options ...client.ConnectionOption) 
 	}
 }
 
-func (c *cluster) connect(options ...client.ConnectionOption) *client.Connection {
+func (c *cluster) connect() *client.Connection {
 	c.Helper()
-	conn, err := c.dial(c.ctx, options...)
+	conn, err := c.dial(c.ctx)
 	must(c, err)
 	c.Cleanup(func() { _ = conn.Close() })
 	return conn
