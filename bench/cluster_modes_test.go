@@ -144,9 +144,8 @@ func TestANewNodeCatchesUpOnABacklogWithinItsMemory(t *testing.T) {
 
 func (c *cluster) expectMemoryWithin(limit size) {
 	c.Helper()
-	const goRuntime = 22 * MiB
 	for _, b := range c.nodes {
-		atMost(c, "a node's peak RSS, without its code", b.peakRSS()-b.status("RssFile"), limit+goRuntime)
+		atMost(c, "a node's peak RSS", b.peakRSS(), limit+b.overhead())
 	}
 }
 

@@ -43,7 +43,7 @@ func TestSelectorFindsOneMessageBehindABacklogOnDisk(t *testing.T) {
 	b.expectBacklog(videos.count)
 	t.Log("the videos, in order:", videos.rate(b.drain(videos, 1)))
 	b.expectBacklog(0)
-	atMost(t, "peak RSS", b.peakRSS(), limit+overhead)
+	atMost(t, "peak RSS", b.peakRSS(), limit+b.overhead())
 }
 
 // rejectOneAmid streams more good messages than the disk holds, behind one that
@@ -191,12 +191,12 @@ func TestDelayedBacklogKeepsItsTimesAcrossAKillInBoundedMemory(t *testing.T) {
 	b := serve(t, "--memory-limit", limit.String())
 	b.fill(later.traffic)
 	time.Sleep(time.Until(later.due[0].Add(-delay / 2)))
-	atMost(t, "peak RSS before the kill", b.peakRSS(), limit+overhead)
+	atMost(t, "peak RSS before the kill", b.peakRSS(), limit+b.overhead())
 	b.crashAndRestart()
 
 	lateness, err := later.await(b.ctx, b.consumer(b.connect().Session(), later.dest))
 	must(t, err)
 	t.Log("p99 lateness:", lateness)
-	atMost(t, "peak RSS after it", b.peakRSS(), limit+overhead)
+	atMost(t, "peak RSS after it", b.peakRSS(), limit+b.overhead())
 	b.expectBacklog(0)
 }

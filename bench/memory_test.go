@@ -27,7 +27,7 @@ func withinMemoryLimit(t *testing.T, flags []string, load func(b *broker, limit 
 	limit := sized(16*MiB, 128*MiB)
 	b := serve(t, append(flags, "--memory-limit", limit.String())...)
 	load(b, limit)
-	atMost(t, "peak RSS", b.peakRSS(), limit+overhead)
+	atMost(t, "peak RSS", b.peakRSS(), limit+b.overhead())
 }
 
 func TestMemoryLimitHoldsWithUnacknowledgedMessages(t *testing.T) {

@@ -30,12 +30,12 @@ func deleteQueues(ctx context.Context, conn *client.Connection, queues int) erro
 func TestIdleQueuesAreCheap(t *testing.T) {
 	shareMachine(t)
 	queues := sized(5000, 100_000)
-	bound := overhead + 468*MiB*size(queues)/100_000
+	bound := 468*MiB*size(queues)/100_000
 	b := serve(t)
 	conn, rss, start := b.connect(), b.rss(), time.Now()
 	must(t, fillQueues(b.ctx, conn, queues))
 	t.Logf("%d queues of one message each, made in %v", queues, since(start))
-	atMost(t, "peak RSS", b.peakRSS(), bound)
+	atMost(t, "peak RSS", b.peakRSS(), bound+b.overhead())
 	if *full {
 		t.Logf("idle: %v%% of a core, RSS %v", b.cpuPercent(10*time.Second), b.rss())
 	}
@@ -44,7 +44,7 @@ func TestIdleQueuesAreCheap(t *testing.T) {
 	b.stop()
 	t.Log("first delivery after a clean stop:", b.firstDelivery(nthQueue(queues-1, 1)))
 	b.expectBacklog(queues)
-	atMost(t, "peak RSS after a restart", b.peakRSS(), bound)
+	atMost(t, "peak RSS after a restart", b.peakRSS(), bound+b.overhead())
 
 	conn, start = b.connect(), time.Now()
 	must(t, deleteQueues(b.ctx, conn, queues))
@@ -75,7 +75,7 @@ func TestActiveQueuesNeedFewDescriptors(t *testing.T) {
 	must(t, inParallel(queues, queues, func(i int) error { return nthQueue(i, messages).consume(b.ctx, sessions[i%len(sessions)]) }))
 	t.Log("drained at once in", since(start))
 	// So many readers fill the budget with live data, and garbage comes on top.
-	atMost(t, "peak RSS", b.peakRSS(), limit+limit/8+overhead)
+	atMost(t, "peak RSS", b.peakRSS(), limit+limit/8+b.overhead())
 	atMost(t, "descriptors", b.descriptors(), len(sessions)+64)
 	b.expectBacklog(0)
 }

@@ -100,6 +100,6 @@ func TestSoak(t *testing.T) {
 	stats := b.stats()
 	t.Logf("%s; broker CPU %v, %d syncs, %v spilled", s.traffic.rate(since(s.start)), b.cpu(), stats.Syncs, size(stats.SpilledBytes))
 	b.expectBacklog(0)
-	atMost(t, "peak RSS", b.peakRSS(), limit+overhead)
+	atMost(t, "peak RSS", b.peakRSS(), limit+b.overhead())
 	fallsTo(t, "disk", b.diskSize, emptySize(GiB))
 }

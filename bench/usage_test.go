@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// overhead is what the process may keep resident beyond its memory limit: its
-// code, which with other brokers' clients is 22 MiB, and the Go runtime's own.
-const overhead = 44 * MiB
+// overhead is what the process may keep resident beyond its memory limit: the
+// pages of its code, which the kernel maps and drops as it likes, and the Go runtime's own.
+func (b *broker) overhead() size { return b.status("RssFile") + 22*MiB }
 
 func (b *broker) rss() size { return b.status("VmRSS") }
 
