@@ -42,8 +42,8 @@ lint: $(TOOLS)/lint/bin/golangci-lint
 	golangci-lint run --build-tags interop
 	cd examples && go mod tidy -diff && go vet ./... && golangci-lint run
 
-bench: ## Go benchmarks
-	go test -run '^$$' -bench . ./...
+bench: build $(lastword $(JMS_CLIENTS)) ## each way of using the broker through each interface, worst first; ARGS='-only stomp' narrows it
+	go run ./bench/matrix $(ARGS)
 
 compare: build peers ## measure beside other brokers, into results/published/; ARGS='-only durable' narrows it
 	go run ./bench/compare $(ARGS)
