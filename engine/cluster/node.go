@@ -60,8 +60,8 @@ func Validate(node uint64, peers map[uint64]string) error {
 }
 
 func checkMember(node uint64, address string) error {
-	if node == 0 || node > MaxNode {
-		return fmt.Errorf("a node's number is from 1 to %d, not %d", MaxNode, node)
+	if node == 0 || node > maxNode {
+		return fmt.Errorf("a node's number is from 1 to %d, not %d", maxNode, node)
 	}
 	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" || port == "0" {
 		return fmt.Errorf("the address of node %d must be HOST:PORT, not %.80q", node, address)

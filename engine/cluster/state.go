@@ -9,13 +9,13 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// MaxNode is the highest number that a node may have.
-const MaxNode = 1<<16 - 1
+// maxNode is the highest number that a node may have.
+const maxNode = 1<<16 - 1
 
 // newID returns a Raft id, which ends in the node's number.
 func newID(node uint64) uint64 { return (rand.Uint64()>>17|1)<<16 | node }
 
-func nodeOf(id uint64) uint64 { return id & MaxNode }
+func nodeOf(id uint64) uint64 { return id & maxNode }
 
 // state is what a checkpoint keeps of a node.
 type state struct {
