@@ -2,7 +2,6 @@ package netio
 
 import (
 	"cmp"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -13,38 +12,6 @@ import (
 // connMemory is what a connection takes from the budget, with room for a
 // partial request.
 const connMemory = 6 << 10
-
-// Protocol starts a session on a new connection.
-type Protocol func(*Conn) Session
-
-// Session is one connection's side of a protocol. Its methods are never called
-// concurrently and must not block. An error from one ends the connection.
-type Session interface {
-	// Receive handles input, which it may not keep.
-	Receive(data []byte) error
-	// Flush writes whatever has become due. It follows input and wakes.
-	Flush() error
-	// Heartbeat is called once every heartbeat interval.
-	Heartbeat() error
-	// Farewell writes the last output: final confirms, and why the connection ends.
-	Farewell(reason *codec.Error)
-	// Close releases everything. It is the last call.
-	Close()
-}
-
-// Pausable is the session of a protocol whose senders have no window. It can
-// stop the reading of its socket, and it outlives the end of its input.
-type Pausable interface {
-	Session
-	// Paused reports that it wants no input for now.
-	Paused() bool
-	// EndOfInput says that the peer has closed, if only its own half. The
-	// session ends the connection when it has finished with what it was sent.
-	EndOfInput()
-}
-
-// ErrDone is how a session ends a connection when nothing is wrong.
-var ErrDone = codec.Errorf(codec.CodeEnd, "the client has finished")
 
 type phase int
 
@@ -235,12 +202,6 @@ func (c *Conn) advance() {
 	}
 }
 
-// enter starts a step of the ending.
-func (c *Conn) enter(p phase) {
-	c.phase, c.deadline = p, time.Now().Add(c.server.endTimeout)
-	c.timer.Reset(c.server.endTimeout)
-}
-
 func (c *Conn) serve(heartbeat bool) error {
 	if c.server.closing.Load() {
 		return errShutdown
@@ -257,58 +218,3 @@ func (c *Conn) serve(heartbeat bool) error {
 }
 
 var errShutdown = codec.Errorf(codec.CodeShutdown, "the broker is shutting down")
-
-// guard runs a session's code, and ends the connection if it fails or panics.
-func (c *Conn) guard(f func() error) {
-	defer func() {
-		if p := recover(); p != nil {
-			if c.server.panics.Allow() {
-				c.server.log.Error("a connection panicked", "remote", c.remote, "panic", p, "stack", string(debug.Stack()))
-			}
-			c.end(codec.Errorf(codec.CodeInternal, "internal error in the broker; see its log"))
-		}
-	}()
-	if err := f(); err != nil {
-		c.end(err)
-	}
-}
-
-// end stops input. Once what was accepted is on disk, advance confirms it and
-// tells the peer why.
-func (c *Conn) end(err error) {
-	if c.phase != serving {
-		return
-	}
-	c.reason = codec.AsError(err)
-	if c.reason != errShutdown && c.reason != ErrDone && c.reason.Code != codec.CodeNotLeader {
-		c.Warn("dropped a connection", "reason", c.reason.Reason)
-	}
-	c.enter(settling)
-	c.engine.Sync(func(err error) {
-		c.synced.Store(err == nil)
-		c.settled.Store(true)
-		c.Wake()
-	})
-}
-
-func (c *Conn) closeSession() {
-	if session := c.session; session != nil {
-		c.session = nil
-		c.guard(func() error { session.Close(); return nil })
-	}
-}
-
-// close is the transport's last call.
-func (c *Conn) close() {
-	c.phase = finished
-	c.timer.Stop()
-	c.endLogin()
-	c.closeSession()
-	c.out.discard(c.out.size)
-	c.account()
-	if c.reserved {
-		c.engine.Unreserve(connMemory + c.memory)
-		c.server.admitted.Add(-c.places())
-	}
-	c.server.forget(c)
-}

@@ -16,8 +16,8 @@ import (
 	"github.com/spillway-mq/spillway/engine"
 )
 
-// DefaultHeartbeat is the default of [Config.Heartbeat].
-const DefaultHeartbeat = 10 * time.Second
+// defaultHeartbeat is the default of [Config.Heartbeat].
+const defaultHeartbeat = 10 * time.Second
 
 // Config sets up a [Server].
 type Config struct {
@@ -66,7 +66,7 @@ func NewServer(cfg Config) *Server {
 	loopCount := max(runtime.GOMAXPROCS(0)/2, 1)
 	s := &Server{
 		log:            cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		heartbeat:      cmp.Or(cfg.Heartbeat, DefaultHeartbeat),
+		heartbeat:      cmp.Or(cfg.Heartbeat, defaultHeartbeat),
 		loginTimeout:   cmp.Or(cfg.LoginTimeout, DefaultLoginTimeout),
 		maxConnections: cfg.MaxConnections,
 		warnings:       rate.NewLimiter(1, 20),
