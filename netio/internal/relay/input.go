@@ -21,7 +21,6 @@ type input struct {
 	buf     *codec.Buffer // nil while there is nothing
 	start   int
 	need    int  // the size of the partial frame, if it is known
-	skip    int  // what has yet to arrive of a frame that was refused
 	waiting bool // for the handler, or for memory
 
 	leftAt time.Time // when its sender was first seen to have gone, while it waited
@@ -45,8 +44,6 @@ func (in *input) paused() bool { return in.waiting && len(in.rest()) >= largeFra
 func (c *Conn) receive(data []byte) error {
 	in := &c.input
 	in.progress += len(data)
-	skipped := min(in.skip, len(data))
-	data, in.skip = data[skipped:], in.skip-skipped
 	if in.buf != nil {
 		if in.keep(data); in.waiting {
 			return nil
@@ -89,8 +86,7 @@ func (c *Conn) handle(data []byte) (used int, err error) {
 		}
 		switch size, err := c.handler.Handle(data[used:]); err {
 		case nil:
-			in.skip = max(used+size-len(data), 0)
-			used += size - in.skip
+			used += size
 		case ErrPartial: //nolint:errorlint // they are never wrapped
 			if in.need = size; max(size, len(data)-used) > c.MaxFrameSize() {
 				return used, codec.Errorf(codec.CodeTooLarge, "a frame is over the limit of %d bytes", c.MaxFrameSize())

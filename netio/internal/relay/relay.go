@@ -24,8 +24,7 @@ var (
 // Handler is one connection's side of a protocol. Its methods are those of a
 // [netio.Session], under the same rules, but for Handle.
 type Handler interface {
-	// Handle takes the frame that data starts with, and returns its size. That
-	// may be more than data holds, and the rest is then skipped. With
+	// Handle takes the frame that data starts with, and returns its size. With
 	// [ErrPartial] it is the size that the frame will have, or 0 if unknown.
 	// It may neither keep nor change data.
 	Handle(data []byte) (size int, err error)
