@@ -2,10 +2,11 @@ package netio
 
 import "sync/atomic"
 
-// Wakeable is an entry of a [WakeList]. Embed it, and set Value.
+// Wakeable is an entry of a [WakeList], and of a [PauseList]. Embed it, and set Value.
 type Wakeable[T any] struct {
 	Value  T
 	listed atomic.Bool
+	paused bool
 	next   *Wakeable[T]
 }
 

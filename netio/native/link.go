@@ -21,7 +21,6 @@ type link struct {
 	transaction uint64
 	pulls       []pull
 	polling     atomic.Bool
-	paused      bool
 	idleBeats   int // while its producer is overdrawn
 }
 
@@ -118,9 +117,8 @@ func (l *link) dispatch() {
 		l.abandon()
 		return
 	}
-	if s.conn.Full() && !l.paused {
-		l.paused = true
-		s.paused = append(s.paused, l)
+	if s.conn.Full() {
+		s.paused.Add(&l.Wakeable)
 	}
 	switch {
 	case len(l.pulls) == 0:

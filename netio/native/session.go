@@ -3,7 +3,6 @@
 package native
 
 import (
-	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -54,8 +53,8 @@ type session struct {
 
 	links        map[uint64]*link
 	woken        netio.WakeList[*link]
-	paused       []*link // consumers that wait for the output to drain
-	credit       int     // of all producers together
+	paused       netio.PauseList[*link]
+	credit       int // of all producers together
 	transactions map[uint64]*transaction
 	pulls        int // that wait
 	backup       *backup
@@ -167,25 +166,11 @@ func (s *session) Flush() error {
 	if err := s.welcomeIfReady(); err != nil {
 		return err
 	}
-	if len(s.paused) > 0 {
-		s.resume()
-	}
+	s.paused.Resume(s.conn.Full, (*link).flush)
 	s.woken.Drain((*link).flush)
 	s.conn.Waits().Run()
 	s.answerBackup()
 	return nil
-}
-
-// resume gives paused consumers their turns. One that fills the output again
-// joins the back of the line, so it cannot starve the others.
-func (s *session) resume() {
-	served := 0
-	for waiting := len(s.paused); served < waiting && !s.conn.Full(); served++ {
-		l := s.paused[served]
-		l.paused = false
-		l.flush()
-	}
-	s.paused = slices.Delete(s.paused, 0, served)
 }
 
 func (s *session) Heartbeat() error {

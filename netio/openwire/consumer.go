@@ -36,7 +36,6 @@ type consumer struct {
 
 	prefetch         int
 	browser, browsed bool
-	paused           bool
 
 	pulling   bool
 	pullUntil time.Time // zero for ever
@@ -187,8 +186,8 @@ func (k *consumer) dispatch() error {
 			return err
 		}
 	}
-	if s.conn.Full() && !k.paused {
-		k.paused, s.paused = true, append(s.paused, k)
+	if s.conn.Full() {
+		s.paused.Add(&k.Wakeable)
 	}
 	switch over := k.browser && !slices.ContainsFunc(k.sources, func(from *source) bool { return !from.ended }); {
 	case over && (k.pulling || !k.browsed && k.prefetch > 0):
@@ -197,7 +196,7 @@ func (k *consumer) dispatch() error {
 	case !k.pulling || k.pullUntil.IsZero():
 	case time.Now().Before(k.pullUntil):
 		k.wakeIn(time.Until(k.pullUntil))
-	case k.paused || slices.ContainsFunc(k.sources, func(from *source) bool { return !from.ended && !from.CaughtUp() }):
+	case k.Paused() || slices.ContainsFunc(k.sources, func(from *source) bool { return !from.ended && !from.CaughtUp() }):
 		k.wakeIn(pullInterval)
 	default:
 		k.sendNothing()

@@ -42,7 +42,7 @@ type session struct {
 
 	consumers  map[linkID]*consumer
 	woken      netio.WakeList[*consumer]
-	paused     []*consumer // until the output has drained
+	paused     netio.PauseList[*consumer]
 	advisories []*advisory
 	// Dispatches are numbered from the time of connecting, so that an ack of one
 	// that an earlier connection made is known as such.
@@ -251,17 +251,13 @@ func everyLink(linkID) bool { return true }
 
 func (s *session) Flush() (err error) {
 	s.advise(s.conn.Full)
-	// Those that filled the output last go behind those that have waited.
-	for len(s.paused) > 0 && !s.conn.Full() && err == nil {
-		k := s.paused[0]
-		s.paused, k.paused = s.paused[1:], false
-		err = k.dispatch()
-	}
-	s.woken.Drain(func(k *consumer) {
+	dispatch := func(k *consumer) {
 		if err == nil {
 			err = k.dispatch()
 		}
-	})
+	}
+	s.paused.Resume(s.conn.Full, dispatch)
+	s.woken.Drain(dispatch)
 	return err
 }
 

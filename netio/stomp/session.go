@@ -46,7 +46,7 @@ type session struct {
 	byNumber      map[uint64]*subscription
 	subscribed    uint64 // how many there have been
 	woken         netio.WakeList[*subscription]
-	paused        []*subscription
+	paused        netio.PauseList[*subscription]
 	acked         sent // a run that the engine has yet to be told of
 	transactions  map[string]*transaction
 }
@@ -249,7 +249,7 @@ func (s *session) Flush() error {
 	if s.disconnected && s.failure == nil && s.receipts.idle() {
 		return netio.ErrDone
 	}
-	s.resume()
+	s.paused.Resume(s.conn.Full, (*subscription).dispatch)
 	s.woken.Drain((*subscription).dispatch)
 	return s.failure
 }

@@ -49,8 +49,7 @@ type subscription struct {
 
 	feeds    []*feed // one for each destination, until it is closed or has been browsed
 	receipts uint64  // how many must have gone before its first message
-	paused   bool
-	numbered uint64 // how many messages it has been sent
+	numbered uint64  // how many messages it has been sent
 	unacked  unacked
 	charged  int64
 }
@@ -219,18 +218,6 @@ func (sub *subscription) note(s sent) {
 	}
 }
 
-// resume gives paused subscriptions their turns. One that fills the output
-// again joins the back of the line, so it cannot starve the others.
-func (s *session) resume() {
-	served := 0
-	for waiting := len(s.paused); served < waiting && !s.conn.Full(); served++ {
-		sub := s.paused[served]
-		sub.paused = false
-		sub.dispatch()
-	}
-	s.paused = slices.Delete(s.paused, 0, served)
-}
-
 func (sub *subscription) dispatch() {
 	s := sub.session
 	if len(sub.feeds) == 0 || s.failure != nil {
@@ -249,8 +236,8 @@ func (sub *subscription) dispatch() {
 	}
 	if err = cmp.Or(err, sub.charge()); err != nil {
 		s.fail(err, nil)
-	} else if !sub.paused && (sub.awaitsReceipt() || s.conn.Full()) {
-		sub.paused, s.paused = true, append(s.paused, sub)
+	} else if !sub.Paused() && (sub.awaitsReceipt() || s.conn.Full()) {
+		s.paused.Add(&sub.Wakeable)
 	}
 }
 
