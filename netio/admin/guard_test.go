@@ -65,6 +65,18 @@ func TestEachRequestNeedsItsRight(t *testing.T) {
 	}
 }
 
+func TestSendIsDeniedBeforeItsBodyIsRead(t *testing.T) {
+	b := start(t, spillway.Config{Users: users()})
+	for user, read := range map[string]bool{"receiver": false, "sender": true} {
+		body, answer := strings.NewReader("x"), httptest.NewRecorder()
+		r := httptest.NewRequest("POST", "http://localhost/api/v1/messages?name=shop.a", body)
+		r.SetBasicAuth(user, "secret")
+		if b.Handler().ServeHTTP(answer, r); (body.Len() == 0) != read || (answer.Code == 403) == read {
+			t.Errorf("%s got status %d, and %d bytes of the body are unread", user, answer.Code, body.Len())
+		}
+	}
+}
+
 func TestOtherSitesAndNamesAreRefused(t *testing.T) {
 	b := start(t, spillway.Config{HTTPHosts: []string{"Broker.example"}})
 	for _, headers := range [][]string{

@@ -29,6 +29,10 @@ func (q *request) send() (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Whoever may not send must not take memory for a body either.
+	if err := q.asClient(func(c *engine.Client) error { return c.CheckSend(name) }); err != nil {
+		return nil, err
+	}
 	mediaType, _, _ := mime.ParseMediaType(q.http.Header.Get("Content-Type"))
 	isJSON := mediaType == "application/x-ndjson"
 	data, err := q.readBody(isJSON)
