@@ -3,10 +3,10 @@ package client
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"net/url"
-	"strconv"
 	"strings"
+
+	"github.com/spillway-mq/spillway/internal/hostport"
 )
 
 // location is what a URL says.
@@ -83,16 +83,9 @@ func (l *location) readQuery(query string) error {
 
 func (l *location) readHosts(hosts string) error {
 	l.network = "tcp"
-	for address := range strings.SplitSeq(hosts, ",") {
-		address = strings.TrimSpace(address)
-		if !strings.Contains(address[strings.LastIndex(address, "]")+1:], ":") {
-			address += ":" + defaultPort
-		}
-		host, port, err := net.SplitHostPort(address)
-		if err == nil {
-			_, err = strconv.ParseUint(port, 10, 16)
-		}
-		if err != nil || host == "" || strings.ContainsAny(host, "/#=; ") {
+	for text := range strings.SplitSeq(hosts, ",") {
+		address, host, ok := hostport.Parse(text, defaultPort)
+		if !ok || strings.ContainsAny(host, "/#=; ") {
 			return invalidURL("expected spillway://host:port")
 		}
 		l.addresses = append(l.addresses, address)

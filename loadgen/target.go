@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/spillway-mq/spillway/internal/hostport"
 	"github.com/spillway-mq/spillway/loadgen/driver"
 	"github.com/spillway-mq/spillway/loadgen/driver/kafka"
 	"github.com/spillway-mq/spillway/loadgen/driver/nats"
@@ -177,16 +177,9 @@ func (t *Target) locate(kind scheme, text string) (err error) {
 }
 
 func (t *Target) addHosts(hosts, defaultPort string) error {
-	for address := range strings.SplitSeq(hosts, ",") {
-		address = strings.TrimSpace(address)
-		if !strings.Contains(address[strings.LastIndex(address, "]")+1:], ":") {
-			address += ":" + defaultPort
-		}
-		host, port, err := net.SplitHostPort(address)
-		if err == nil {
-			_, err = strconv.ParseUint(port, 10, 16)
-		}
-		if err != nil || host == "" {
+	for text := range strings.SplitSeq(hosts, ",") {
+		address, host, ok := hostport.Parse(text, defaultPort)
+		if !ok {
 			return errors.New("a target needs a host and a port number, as in HOST:PORT or [IPV6]:PORT")
 		}
 		ip, err := netip.ParseAddr(host)
