@@ -227,6 +227,25 @@ func TestUnconfirmedMessagesStayWithTheirMaster(t *testing.T) {
 	}
 }
 
+func TestARejectedMessageComesAgainAndADeadOneStaysOnItsMaster(t *testing.T) {
+	ms := newMasters(t)
+	conn := ms.dial()
+	p, c := must(conn.Producer(ms.ctx, orders)), must(conn.IndividualAckConsumer(ms.ctx, orders))
+	ms.ok(p.SendAsync(ms.ctx, &client.Message{Group: keyOf(1)}))
+	ms.ok(p.Close())
+	ms.ok(c.Reject(ms.ctx, must(c.Receive(ms.ctx)), "later"))
+	m := must(c.Receive(ms.ctx))
+	if m.Redeliveries != 1 {
+		t.Errorf("it has %d redeliveries", m.Redeliveries)
+	}
+	ms.ok(c.DeadLetter(ms.ctx, m, "never"))
+	home := must(ms.running[1].Connect(ms.ctx))
+	defer home.Close()
+	if dead := must(must(home.Session().Consumer(ms.ctx, client.Queue("DLQ"))).Receive(ms.ctx)); dead.ID != m.ID {
+		t.Errorf("the dead letter is %v, not %v", dead.ID, m.ID)
+	}
+}
+
 func TestAPanicReachesTheListenersCaller(t *testing.T) {
 	ms := newMasters(t)
 	conn := ms.dial()
