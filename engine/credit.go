@@ -20,7 +20,7 @@ type window struct {
 	size   int64
 	credit int64
 	needed int64 // by a sender that is blocked
-	fair   int64 // the window at the last grant; a large message gets more
+	fair   int64 // the share at the last grant; a large message gets more
 
 	ownWindow int64 // see [Producer.SetOwnWindow]
 
@@ -81,8 +81,11 @@ func promised(credit int64) int64 { return max(credit-codec.IdleCredit, 0) }
 func (p *Producer) topUp() (int, *codec.Error) {
 	engine, uncommitted := p.dest.engine, p.uncommitted.Load()
 	room, shortage := p.room()
-	window := min(p.size, max(engine.budget.windowShare(promised(p.credit)), codec.IdleCredit))
-	target := min(window-uncommitted, p.credit+room/2)
+	// Thousands of producers make a share tiny. It still bounds the credit, which
+	// may lie unused, but must not make a sender wait for a sync every few messages.
+	share := min(p.size, max(engine.budget.windowShare(promised(p.credit)), codec.IdleCredit))
+	window := max(share, min(p.size, firstWindow))
+	target := min(share, window-uncommitted, p.credit+room/2)
 
 	switch {
 	case p.needed <= p.credit:
@@ -104,7 +107,7 @@ func (p *Producer) topUp() (int, *codec.Error) {
 		return 0, nil
 	}
 	p.setCredit(target)
-	p.fair, p.needed, p.heldSince = window, 0, time.Time{}
+	p.fair, p.needed, p.heldSince = share, 0, time.Time{}
 	p.stopWaiting()
 	return int(granted), nil
 }
