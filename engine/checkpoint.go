@@ -172,7 +172,7 @@ func (d *destination) save() {
 
 // encodeState writes the operations that restore d, but for its chunks.
 func (d *destination) encodeState(w *opWriter) {
-	if d.isVirtualQueue() {
+	if isVirtual(d.name) {
 		(&declareOp{d}).encode(w)
 	}
 	for _, s := range d.subs {

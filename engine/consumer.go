@@ -109,8 +109,7 @@ func (client *Client) NewConsumer(o ConsumerOptions, wake func()) (*Consumer, er
 func (c *Consumer) open(client *Client, o *ConsumerOptions) error {
 	e := c.engine
 	if c.wildcard {
-		e.watch(c)
-		return nil
+		return e.watch(c)
 	}
 	d, err := e.use(o.From)
 	if err != nil {

@@ -64,7 +64,7 @@ func (c *Client) Delete(name codec.Destination) error {
 		return codec.Errorf(codec.CodeInUse, "%v is in use, by %d producers, %d consumers and %d durable subscriptions",
 			name, info.Producers, info.Consumers, d.durableSubs.Load())
 	}
-	if d.policy().Destination == name {
+	if d.policy().Destination == name && !name.IsPattern() {
 		e.destination(name)
 	}
 	return nil
@@ -99,6 +99,9 @@ func (e *Engine) unlist(d *destination) {
 	delete(e.byName, d.name)
 	if d.source.Name != "" {
 		e.removeRouter(d)
+	}
+	if i := slices.Index(e.virtualPatterns, d); i >= 0 {
+		e.virtualPatterns = slices.Delete(e.virtualPatterns, i, i+1)
 	}
 	if d.owner != nil {
 		delete(d.owner.temporaries, d)

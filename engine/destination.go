@@ -45,10 +45,12 @@ type destination struct {
 type counts struct{ Published, Acked, Duplicates, Failed, Expired, DeadLettered, Refused int64 }
 
 func newDestination(e *Engine, name codec.Destination, number uint64) *destination {
-	d := &destination{engine: e, name: name, number: number, isPattern: name.IsPattern()}
+	d := &destination{engine: e, name: name, number: number, isPattern: name.Kind.IsTopic() && name.IsPattern()}
 	d.currentPolicy.Store(e.policies.Load().of(name))
-	if d.source, _, _ = virtualTopicOf(name); d.isPattern {
+	if d.isPattern {
 		d.source = name
+	} else if !name.IsPattern() {
+		d.source, _, _ = virtualTopicOf(name)
 	}
 	if !name.Kind.IsTopic() {
 		d.subscribe(name.Kind == codec.Queue).active = true

@@ -33,11 +33,12 @@ type registry struct {
 	temporaryNames   map[codec.Destination]struct{}
 	temporaryWatches map[*TemporaryWatch]struct{}
 
-	wildcards      []*destination
-	virtualQueues  map[codec.Destination][]*destination // by their topic
-	routersVersion uint64
-	anyRouters     atomic.Bool
-	watchers       []*Consumer
+	wildcards       []*destination
+	virtualQueues   map[codec.Destination][]*destination // by their topic
+	virtualPatterns []*destination
+	routersVersion  uint64
+	anyRouters      atomic.Bool
+	watchers        []*Consumer
 
 	forgetting sync.Mutex
 	forgetter  *time.Timer // nil once the engine has closed
@@ -178,7 +179,7 @@ func (e *Engine) forgetIdle() {
 	}
 	for d := range e.destinations() {
 		spent := func() bool { return d.unused() && d.held.Load() == 0 }
-		if !d.name.Kind.IsTemporary() && !d.isVirtualQueue() && d.policy().Destination != d.name && spent() && d.idleRounds.Add(1) > forgetRounds {
+		if !d.name.Kind.IsTemporary() && !isVirtual(d.name) && d.policy().Destination != d.name && spent() && d.idleRounds.Add(1) > forgetRounds {
 			e.deleteIf(d, spent)
 		}
 	}

@@ -147,7 +147,7 @@ func (r *Replica) Backup(during func()) (io.ReadCloser, error) { return r.store.
 // HasData reports whether there is a message or a subscription to lose.
 func (r *Replica) HasData() bool {
 	for d := range r.store.engine.destinations() {
-		if d.held.Load() > 0 || d.durableSubs.Load() > 0 || d.isVirtualQueue() && d.journalled.Load() {
+		if d.held.Load() > 0 || d.durableSubs.Load() > 0 || isVirtual(d.name) && d.journalled.Load() {
 			return true
 		}
 	}

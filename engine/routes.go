@@ -61,12 +61,8 @@ func (e *Engine) introduce(d *destination) {
 	if d.source.Name != "" {
 		e.addRouter(d)
 	}
-	if d.isVirtualQueue() && e.store != nil && e.running.Load() {
-		d.journalled.Store(true)
-		e.store.append(Record{op: &declareOp{d}})
-	}
+	e.introduceVirtual(d)
 	for _, c := range e.watchers {
-		e.addVirtualQueue(c, d.name)
 		if c.from.Matches(d.name) {
 			c.follow(d, d.subs[0], c.filter)
 			c.wake()
@@ -74,11 +70,14 @@ func (e *Engine) introduce(d *destination) {
 	}
 }
 
-func (e *Engine) watch(c *Consumer) {
+func (e *Engine) watch(c *Consumer) error {
 	e.naming.Lock()
 	defer e.naming.Unlock()
-	for name := range e.byName {
-		e.addVirtualQueue(c, name)
+	if isVirtual(c.from) {
+		if err := e.checkRoomFor(c.from); err != nil {
+			return err
+		}
+		e.findOrCreate(c.from)
 	}
 	e.watchers = append(e.watchers, c)
 	for name, d := range e.byName {
@@ -86,6 +85,7 @@ func (e *Engine) watch(c *Consumer) {
 			c.follow(d, d.subs[0], c.filter)
 		}
 	}
+	return nil
 }
 
 func (e *Engine) unwatch(c *Consumer) {

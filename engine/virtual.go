@@ -8,6 +8,8 @@ import (
 
 // The queue Consumer.NAME.VirtualTopic.X gets a copy of whatever is sent to the
 // topic VirtualTopic.X. It is a subscription, so it lasts until it is deleted.
+// So does such a name with wildcards, which holds nothing itself, but makes the
+// queue for each topic that matches.
 const (
 	virtualQueuePrefix = "Consumer."
 	virtualTopicPrefix = "VirtualTopic."
@@ -24,12 +26,34 @@ func virtualTopicOf(queue codec.Destination) (topic codec.Destination, prefix st
 	return codec.Destination{Kind: codec.Topic, Name: name}, strings.TrimSuffix(queue.Name, name), true
 }
 
-func (d *destination) isVirtualQueue() bool { return d.name.Kind == codec.Queue && d.source.Name != "" }
+func isVirtual(queue codec.Destination) bool {
+	_, _, ok := virtualTopicOf(queue)
+	return ok
+}
 
-// addVirtualQueue gives a wildcard consumer of virtual queues the one for a
-// topic, which nothing else would make. The caller holds the registry's lock.
-func (e *Engine) addVirtualQueue(c *Consumer, topic codec.Destination) {
-	if pattern, prefix, ok := virtualTopicOf(c.from); ok && !topic.IsPattern() && pattern.Matches(topic) {
+// introduceVirtual keeps a new virtual queue or pattern, and makes the queues
+// that d completes. The caller holds the registry's lock.
+func (e *Engine) introduceVirtual(d *destination) {
+	if !isVirtual(d.name) {
+		for _, pattern := range e.virtualPatterns {
+			e.addVirtualQueue(pattern, d.name)
+		}
+		return
+	}
+	if e.store != nil && e.running.Load() {
+		d.journalled.Store(true)
+		e.store.append(Record{op: &declareOp{d}})
+	}
+	if d.name.IsPattern() {
+		e.virtualPatterns = append(e.virtualPatterns, d)
+		for name := range e.byName {
+			e.addVirtualQueue(d, name)
+		}
+	}
+}
+
+func (e *Engine) addVirtualQueue(pattern *destination, topic codec.Destination) {
+	if topics, prefix, _ := virtualTopicOf(pattern.name); !topic.IsPattern() && topics.Matches(topic) {
 		if queue := (codec.Destination{Name: prefix + topic.Name}); queue.Validate() == nil {
 			e.findOrCreate(queue)
 		}

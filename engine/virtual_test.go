@@ -50,6 +50,32 @@ func TestAWildcardConsumerGetsAVirtualQueueForEachTopic(t *testing.T) {
 	r.expect(1, 2)
 }
 
+func TestAVirtualPatternCollectsNewTopicsUntilItIsDeleted(t *testing.T) {
+	all, fs := queue("Consumer.audit.VirtualTopic.>"), disktest.New()
+	e := must(open(small(fs)))
+	newReceiver(t, e, all).Close(0)
+	for range 2 * forgetRounds {
+		e.forgetIdle()
+	}
+	syncEngine(t, e)
+	fs = powerLoss(e, fs)
+	stop(t, must(open(small(fs)))) // from the journal to a manifest
+
+	e = must(open(small(fs)))
+	newSender(e, topic("VirtualTopic.new")).send(t, 1, shape{count: 3})
+	e = start(t, small(powerLoss(e, fs)))
+	defer stop(t, e)
+	r := newReceiver(t, e, all)
+	r.expect(0, 3)
+	r.Close(0)
+
+	must(0, connect(e).Delete(all))
+	newSender(e, topic("VirtualTopic.later")).send(t, 1, shape{})
+	if n := backlog(e, queue("Consumer.audit.VirtualTopic.later")); n != 0 {
+		t.Errorf("a deleted pattern collected %d messages", n)
+	}
+}
+
 func TestAConsumerAcknowledgesInSeveralTransactionsAtOnce(t *testing.T) {
 	e := start(t, Config{})
 	newSender(e, queue("q")).send(t, 1, shape{count: 3})

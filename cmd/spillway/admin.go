@@ -55,7 +55,7 @@ func (c *purgeCmd) Run(ctx context.Context, std *streams) error {
 
 type deleteCmd struct {
 	adminFlags
-	Destination oneDestination `arg:"" name:"dest" help:"${dest}"`
+	Destination anyDestination `arg:"" name:"dest" help:"${dest}"`
 }
 
 func (*deleteCmd) Help() string {
