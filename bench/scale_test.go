@@ -30,7 +30,7 @@ func deleteQueues(ctx context.Context, conn *client.Connection, queues int) erro
 func TestIdleQueuesAreCheap(t *testing.T) {
 	shareMachine(t)
 	queues := sized(5000, 100_000)
-	bound := 468*MiB*size(queues)/100_000
+	bound := 468 * MiB * size(queues) / 100_000
 	b := serve(t)
 	conn, rss, start := b.connect(), b.rss(), time.Now()
 	must(t, fillQueues(b.ctx, conn, queues))

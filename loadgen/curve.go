@@ -10,10 +10,10 @@ import (
 	"github.com/spillway-mq/spillway/loadgen/internal/curve"
 )
 
-// ReadCurve turns a CSV of time and rate into stages that go in straight lines
+// readCurve turns a CSV of time and rate into stages that go in straight lines
 // from each row to the next. Rates are multiplied by scale, and times divided by
 // speed. column may be empty if the file has only one column of rates.
-func ReadCurve(name string, r io.Reader, column string, scale, speed float64) ([]Stage, error) {
+func readCurve(name string, r io.Reader, column string, scale, speed float64) ([]Stage, error) {
 	if !(scale > 0 && speed > 0) {
 		return nil, errors.New("scale and speed must be above zero")
 	}

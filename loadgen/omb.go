@@ -13,8 +13,8 @@ import (
 
 var ombKey = regexp.MustCompile(`(?m)^\s*["']?(?:producersPerTopic|partitionsPerTopic|testDurationMinutes)["']?\s*:`)
 
-// IsOMB reports whether source is a workload of the OpenMessaging Benchmark.
-func IsOMB(source []byte) bool { return ombKey.Match(source) }
+// isOMB reports whether source is a workload of the OpenMessaging Benchmark.
+func isOMB(source []byte) bool { return ombKey.Match(source) }
 
 type ombWorkload struct {
 	name, keys, payloadFile                           string
@@ -59,9 +59,9 @@ func parseKeyDistributor(text string) (string, error) {
 	return "", fmt.Errorf("%q is not NO_KEY, KEY_ROUND_ROBIN or RANDOM_NANO", text)
 }
 
-// TranslateOMB turns such a workload into a scenario's YAML. The notes say where
+// translateOMB turns such a workload into a scenario's YAML. The notes say where
 // the run differs from that benchmark's.
-func TranslateOMB(name string, source []byte) (yaml []byte, notes []string, err error) {
+func translateOMB(name string, source []byte) (yaml []byte, notes []string, err error) {
 	w := ombWorkload{keys: "none", warmupMinutes: 1}
 	if err = yamlfile.Decode(source, w.fields().Decode); err == nil {
 		err = w.validate()

@@ -45,7 +45,7 @@ func TestAnOpenMessagingWorkloadRunsAsItIs(t *testing.T) {
 }
 
 func TestACurveIsScaledAndSpedUp(t *testing.T) {
-	stages, err := ReadCurve("sale.csv", strings.NewReader("time,rate\n12:00,10\n12:01,50\n12:03,0\n"), "", 100, 60)
+	stages, err := readCurve("sale.csv", strings.NewReader("time,rate\n12:00,10\n12:01,50\n12:03,0\n"), "", 100, 60)
 	if err != nil || len(stages) != 2 || stages[0].To != 5000 || stages[1].Duration != 2*time.Second || stages[1].To != 0 {
 		t.Fatalf("got %+v, %v", stages, err)
 	}

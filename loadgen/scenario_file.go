@@ -31,8 +31,8 @@ func Builtins() []string {
 func ReadScenario(name string) (Scenario, []byte, error) {
 	source, err := scenarioSource(name)
 	var notes []string
-	if err == nil && IsOMB(source) {
-		source, notes, err = TranslateOMB(name, source)
+	if err == nil && isOMB(source) {
+		source, notes, err = translateOMB(name, source)
 	}
 	if err != nil {
 		return Scenario{}, nil, err

@@ -158,7 +158,7 @@ func (s *Scenario) decodeReplay(node *yamlfile.Node, dir string) error {
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		s.Stages, err = ReadCurve(path, file, column, factor, speed)
+		s.Stages, err = readCurve(path, file, column, factor, speed)
 	}
 	if err != nil {
 		return yamlfile.ErrorAt(node, "%w", err)

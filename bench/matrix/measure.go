@@ -48,7 +48,9 @@ func (r *rig) load(ctx context.Context, via string, s shape) (float64, error) {
 		return 0, err
 	}
 	out, err := output(ctx, "", r.spillway, "load", r.path("scenario.yaml"), "--target", target, "--json", "-")
-	var result struct{ Runs [1]struct{ Throughput float64 } }
+	var result struct {
+		Runs [1]struct{ Throughput float64 }
+	}
 	if err == nil {
 		err = json.Unmarshal(out, &result)
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// ErrRetired means that a group is no longer in the journal.
-var ErrRetired = errors.New("journal: the group has been retired")
+// errRetired means that a group is no longer in the journal.
+var errRetired = errors.New("journal: the group has been retired")
 
 // ReadGroup returns the records of the committed group that follows a position,
 // in a buffer of their own, and the position after it. It must not run beside a
@@ -22,7 +22,7 @@ func (j *Journal[T]) ReadGroup(after Position) (records [][]byte, next Position,
 	}
 	j.pool.mu.Unlock()
 	if len(segments) == 0 {
-		return nil, next, ErrRetired
+		return nil, next, errRetired
 	}
 	r, offset := reader{fs: j.pool.fs}, after.Offset
 	for i := range segments {
