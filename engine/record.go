@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 	"sync"
+
+	"github.com/spillway-mq/spillway/engine/journal"
 )
 
 // Record is what the journal commits at once or not at all.
@@ -16,6 +18,23 @@ import (
 type Record struct {
 	op   op
 	done func(error) // may be nil
+}
+
+func (r Record) urgency() journal.Urgency {
+	if r.done != nil {
+		return journal.Awaited
+	}
+	switch o := r.op.(type) {
+	case *settleOp:
+		if o.cursor.lane.dest.policy().MaxLength == 0 { // or a sender may need the room
+			return journal.Leisurely
+		}
+		return journal.Prompt
+	case *markOp, *failedOp:
+		return journal.Prompt
+	default:
+		return journal.Awaited
+	}
 }
 
 const recordHeaderSize = 8

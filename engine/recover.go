@@ -64,7 +64,7 @@ func (s *store) openLog(r *Replica) (Log, error) {
 	case e.clusterState != nil:
 		return nil, ErrClustered
 	}
-	return OpenJournal(r, journal.Options[Record]{Replay: s.replay, Apply: s.commit})
+	return OpenJournal(r, journal.Options[Record]{Replay: s.replay, Apply: s.commit, Urgency: Record.urgency})
 }
 
 func (s *store) chooseFileSize(cfg Config) error {

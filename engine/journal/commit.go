@@ -11,15 +11,15 @@ func (j *Journal[T]) commitLoop() {
 		b      batch[T]
 		gather gatherer
 	)
-	for j.queue.take(&b) {
+	for gather.first(&j.queue); j.queue.take(&b); gather.first(&j.queue) {
 		var queued int
 		for done := 0; done < len(b.records); {
 			n := j.commit(b.staged, b.records[done:])
-			queued = j.queue.count()
+			queued = j.queue.awaited()
 			j.deliver(b.values[done : done+n])
 			done += n
 		}
-		confirmed, length := len(b.records), b.length
+		confirmed, length := b.atLeast[Awaited], b.length
 		b.reset()
 		if length < gatherLimit {
 			gather.wait(&j.queue, confirmed, queued, j.writer.took)

@@ -15,8 +15,20 @@ const (
 	maxSkips = 255
 	// timerResolution is how late the runtime's timers fire in an idle process.
 	timerResolution = time.Millisecond
+	// linger is how long leisurely records wait for one that is not.
+	linger = timerResolution
 	// maxYields ends a wait even if the clock stands still.
 	maxYields = 10_000
+)
+
+// Urgency decides when a record's group is committed.
+type Urgency uint8
+
+// The urgencies.
+const (
+	Leisurely Urgency = iota // it may wait a millisecond to share another's sync
+	Prompt
+	Awaited // by a sender, whose next record is likely to follow the confirm
 )
 
 // gatherer holds the next group back for senders that have just been confirmed.
@@ -33,9 +45,20 @@ type gatherer struct {
 
 // waitable is the committer's side of a queue.
 type waitable interface {
-	want(n int) bool
+	want(n need) bool
 	cancel() bool
 	woken() <-chan struct{}
+}
+
+// first returns when there is a group to commit, or the queue has closed. A sync
+// for acks alone would only make the next send wait for two.
+func (g *gatherer) first(q waitable) {
+	if q.want(need{1, Leisurely}) {
+		<-q.woken()
+	}
+	if q.want(need{1, Prompt}) && !g.await(q.woken(), linger) {
+		q.cancel()
+	}
 }
 
 // wait follows a group of confirmed records that took cost to commit, during
@@ -45,7 +68,7 @@ func (g *gatherer) wait(q waitable, confirmed, queued int, cost time.Duration) {
 	// The lesser of two, so that one slow sync is not followed by a long wait.
 	usual := min(cost, g.lastCost)
 	g.lastCost = cost
-	if confirmed+queued == 1 {
+	if confirmed == 0 || confirmed+queued == 1 {
 		return
 	}
 	if g.skips > 0 {
@@ -54,7 +77,7 @@ func (g *gatherer) wait(q waitable, confirmed, queued int, cost time.Duration) {
 	}
 	// The fewer who gain by the wait, the less it may cost those queued.
 	window := min(usual*time.Duration(min(confirmed, 4))/8, maxGather)
-	if !q.want(confirmed+queued) || g.await(q.woken(), window) || q.cancel() {
+	if !q.want(need{confirmed + queued, Awaited}) || g.await(q.woken(), window) || q.cancel() {
 		g.penalty /= 2
 		return
 	}

@@ -48,6 +48,8 @@ type Options[T any] struct {
 	// had to abandon, which the next Open may or may not replay. Apply may call
 	// Append, Retire and Stats, but not Snapshot or Close.
 	Apply func(values []T, err error)
+	// Urgency is called from Append. Without it, every record is [Awaited].
+	Urgency func(T) Urgency
 	// Passed follows each group's Replay or Apply, with the position after it.
 	Passed func(Position)
 	// Changed is called when the applied position enters a new segment, so that
@@ -70,6 +72,7 @@ type Stats struct {
 // Journal is an open journal. It is safe for concurrent use.
 type Journal[T any] struct {
 	apply   func([]T, error)
+	urgency func(T) Urgency
 	changed func()
 	synced  func(time.Duration)
 	passed  func(Position)
@@ -91,7 +94,10 @@ type Journal[T any] struct {
 // Segments before from are recycled, so the checkpoint that holds from must be
 // durable but for its directory entry, which Open syncs.
 func Open[T any](fs disk.FS, from Position, opts Options[T]) (*Journal[T], error) {
-	j := &Journal[T]{apply: opts.Apply, changed: opts.Changed, synced: opts.Synced, passed: opts.Passed}
+	j := &Journal[T]{apply: opts.Apply, urgency: opts.Urgency, changed: opts.Changed, synced: opts.Synced, passed: opts.Passed}
+	if j.urgency == nil {
+		j.urgency = func(T) Urgency { return Awaited }
+	}
 	if j.passed == nil {
 		j.passed = func(Position) {}
 	}
@@ -125,7 +131,7 @@ func (j *Journal[T]) Append(head, body []byte, value T) error {
 	if int64(len(head))+int64(len(body)) > math.MaxInt32 {
 		return ErrTooLarge
 	}
-	return j.queue.add(head, body, recordChecksum(head, body), value)
+	return j.queue.add(head, body, recordChecksum(head, body), value, j.urgency(value))
 }
 
 // Snapshot runs f while no Apply runs, with the position of the last applied

@@ -94,6 +94,29 @@ func TestWhatGathersDuringASyncIsOneBoundedGroup(t *testing.T) {
 	})
 }
 
+func TestALeisurelyRecordSharesTheNextSyncOrGetsItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		groups := make(chan int, 3)
+		j, err := Open(disktest.New(), Position{}, Options[Urgency]{
+			Apply: func(values []Urgency, _ error) { groups <- len(values) }, Urgency: func(u Urgency) Urgency { return u },
+		})
+		must(t, err)
+		defer j.Close()
+		start := time.Now()
+		for _, u := range []Urgency{Leisurely, Leisurely, Prompt} {
+			must(t, j.Append(nil, nil, u))
+			synctest.Wait()
+		}
+		if n := <-groups; n != 3 || time.Since(start) > 0 {
+			t.Errorf("a group of %d after %v", n, time.Since(start))
+		}
+		must(t, j.Append(nil, nil, Leisurely))
+		if n := <-groups; n != 1 || time.Since(start) != linger {
+			t.Errorf("a group of %d after %v", n, time.Since(start))
+		}
+	})
+}
+
 func TestAppendCopiesTheHead(t *testing.T) {
 	fs := disktest.New()
 	f := open(t, fs, Position{}, 0)

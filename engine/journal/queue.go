@@ -44,6 +44,7 @@ type batch[T any] struct {
 	records []record
 	values  []T
 	length  int64
+	atLeast [Awaited + 1]int // the records of each urgency or more
 }
 
 // reset empties the batch and lets go of what it borrowed.
@@ -57,12 +58,18 @@ func (b *batch[T]) reset() {
 	*b = batch[T]{staged: b.staged[:0], records: b.records[:0], values: b.values[:0]}
 }
 
+// need is a number of records of some urgency or more.
+type need struct {
+	records int
+	urgency Urgency
+}
+
 // queue carries records from any goroutine to the committer.
 type queue[T any] struct {
 	mu      sync.Mutex
 	pending batch[T]
 	closed  bool
-	wanted  int // records that the committer is waiting for; 0 if it is not
+	wanted  need // by the committer; zero if it is not waiting
 
 	wake    chan struct{} // holds at most one token, for the current wait
 	closing chan struct{}
@@ -73,7 +80,7 @@ func (q *queue[T]) init() {
 	q.closing = make(chan struct{})
 }
 
-func (q *queue[T]) add(head, body []byte, sum uint32, value T) error {
+func (q *queue[T]) add(head, body []byte, sum uint32, value T, urgency Urgency) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
@@ -93,6 +100,9 @@ func (q *queue[T]) add(head, body []byte, sum uint32, value T) error {
 	b.records = append(b.records, r)
 	b.values = append(b.values, value)
 	b.length += r.length()
+	for u := range urgency + 1 {
+		b.atLeast[u]++
+	}
 	q.notify()
 	return nil
 }
@@ -105,22 +115,22 @@ func (q *queue[T]) close() {
 	q.notify()
 }
 
-// has reports whether a wait for n records is over. The caller holds mu.
-func (q *queue[T]) has(n int) bool {
-	return len(q.pending.records) >= n || q.pending.length >= gatherLimit || q.closed
+// has reports whether a wait for n is over. The caller holds mu.
+func (q *queue[T]) has(n need) bool {
+	return q.pending.atLeast[n.urgency] >= n.records || q.pending.length >= gatherLimit || q.closed
 }
 
 // notify ends the committer's wait if it is over. The caller holds mu.
 func (q *queue[T]) notify() {
-	if q.wanted > 0 && q.has(q.wanted) {
-		q.wanted = 0
+	if q.wanted.records > 0 && q.has(q.wanted) {
+		q.wanted.records = 0
 		q.wake <- struct{}{}
 	}
 }
 
-// want starts a wait for n records, unless they are here. The committer must
+// want starts a wait for n, unless that is here. The committer must
 // then receive from wake, or call cancel.
-func (q *queue[T]) want(n int) (waiting bool) {
+func (q *queue[T]) want(n need) (waiting bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.has(n) {
@@ -134,25 +144,21 @@ func (q *queue[T]) want(n int) (waiting bool) {
 func (q *queue[T]) cancel() (over bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if over = q.wanted == 0; over {
+	if over = q.wanted.records == 0; over {
 		<-q.wake
 	}
-	q.wanted = 0
+	q.wanted.records = 0
 	return over
 }
 
-func (q *queue[T]) count() int {
+func (q *queue[T]) awaited() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.pending.records)
+	return q.pending.atLeast[Awaited]
 }
 
-// take waits for records and swaps them for the empty batch b. It returns false
-// once the queue is closed and drained.
+// take swaps the records for the empty batch b, and reports whether there were any.
 func (q *queue[T]) take(b *batch[T]) bool {
-	if q.want(1) {
-		<-q.wake
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	*b, q.pending = q.pending, *b
