@@ -116,18 +116,35 @@ func TestBodyLimit(t *testing.T) {
 }
 
 func TestHeaderLimit(t *testing.T) {
-	const around = 2 + 5 // the kind, the absent properties, and the str's own header
+	const around = 1 + 3 + 5 // the kind, a map with its key, and the str's own header
 	text := strings.Repeat("x", MaxHeaderSize-around+1)
-	atLimit := encode(t, &Message{CorrelationID: text[1:]})
+	atLimit := encode(t, &Message{Properties: PropertiesOf(map[string]any{"p": text[1:]})})
 	if rest, err := new(Summary).Scan(slices.Concat(atLimit, atLimit, []byte{7}), 2, 0); err != nil || !bytes.Equal(rest, []byte{7}) {
 		t.Fatalf("headers at the limit left %d bytes: %v", len(rest), err)
 	}
-	_, err := EncodeHeaders(nil, &Message{CorrelationID: text})
+	_, err := EncodeHeaders(nil, &Message{Properties: PropertiesOf(map[string]any{"p": text})})
 	wantError(t, err, CodeTooLarge, "1048576")
-	wantRefused(t, msgp.AppendString(unhex("94 c400 c0c0"), text), CodeTooLarge, "1048576")
+	wantRefused(t, msgp.AppendString(unhex("93 c400 c0 81 a170"), text), CodeTooLarge, "1048576")
 
 	atLimit[0]++ // one more field, which is a nil just past the limit
 	wantError(t, scan(append(atLimit, 0xc0)), CodeTooLarge, "1048576")
+}
+
+func TestALabelThatJavaCouldNotReceiveIsRefused(t *testing.T) {
+	for _, longest := range []string{strings.Repeat("x", 65535), "a" + strings.Repeat("\x00", 32767), "abc" + strings.Repeat("😀", 10922)} {
+		if err := scan(encode(t, &Message{CorrelationID: longest, Properties: PropertiesOf(map[string]any{longest: 1})})); err != nil {
+			t.Error(err)
+		}
+		over := longest + "x"
+		for _, m := range []Message{{CorrelationID: over}, {Type: over}, {Group: over}, {Properties: PropertiesOf(map[string]any{over: 1})},
+			{Properties: PropertiesOf(map[string]any{"p": map[string]any{over: 1}})}} {
+			_, err := EncodeHeaders(nil, &m)
+			wantError(t, err, CodeTooLarge, "65535")
+		}
+		wantError(t, scan(msgp.AppendString(unhex("94 c400 c0c0"), over)), CodeTooLarge, "65535")
+		wantError(t, scan(append(msgp.AppendString(unhex("93 c400 c0 81"), over), 1)), CodeTooLarge, "65535")
+		wantError(t, scan(append(msgp.AppendString(unhex("93 c400 c0 81 a170 81"), over), 1)), CodeTooLarge, "65535")
+	}
 }
 
 func TestLargeHeadersAreRefusedBeforeTheyAreCopied(t *testing.T) {

@@ -123,21 +123,21 @@ func (v *View) readHeaders(all []byte, fields uint32, check bool) ([]byte, error
 		case fieldProperties:
 			v.Properties, b, err = cutProperties(b, check)
 		case fieldCorrelationID:
-			v.CorrelationID, b, err = readString(b, check)
+			v.CorrelationID, b, err = readLabel(b, check)
 		case fieldReplyTo:
 			if v.ReplyTo, b, err = readString(b, check); check && err == nil {
 				_, err = parseConcrete(msgp.UnsafeString(v.ReplyTo))
 			}
 		case fieldType:
-			v.Type, b, err = readString(b, check)
+			v.Type, b, err = readLabel(b, check)
 		case fieldGroup:
-			v.Group, b, err = readString(b, check)
+			v.Group, b, err = readLabel(b, check)
 		case fieldExpiry:
 			v.Expiry, b, err = msgp.ReadInt64Bytes(b)
 		case fieldDeliveryTime:
 			v.DeliveryTime, b, err = msgp.ReadInt64Bytes(b)
 		case fieldDedupKey:
-			v.DedupKey, b, err = readString(b, check)
+			v.DedupKey, b, err = readLabel(b, check)
 		case fieldOriginID:
 			if v.Origin.ID, b, err = readString(b, check); check && err == nil {
 				err = checkIDText(v.Origin.ID)

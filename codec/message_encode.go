@@ -103,18 +103,18 @@ func checkField(m *Message, field int) error {
 	case fieldProperties:
 		return m.Properties.check()
 	case fieldCorrelationID:
-		return checkText(m.CorrelationID)
+		return checkLabel(m.CorrelationID)
 	case fieldReplyTo:
 		if m.ReplyTo == (Destination{}) {
 			return nil
 		}
 		return m.ReplyTo.Validate()
 	case fieldType:
-		return checkText(m.Type)
+		return checkLabel(m.Type)
 	case fieldGroup:
-		return checkText(m.Group)
+		return checkLabel(m.Group)
 	case fieldDedupKey:
-		return checkText(m.DedupKey)
+		return checkLabel(m.DedupKey)
 	case fieldExpiry:
 		return checkTime(m.Expiry)
 	default:

@@ -44,7 +44,7 @@ func (p Properties) Encoded() []byte { return p.encoded }
 
 // appendEntry returns nil, and keeps the error, if the entry is not allowed.
 func (p *Properties) appendEntry(b []byte, name string, value any) []byte {
-	b, err := appendString(b, name, MaxHeaderSize)
+	b, err := appendLabel(b, name, MaxHeaderSize)
 	if err == nil {
 		b, err = appendValue(b, value, MaxHeaderSize, 0)
 	}

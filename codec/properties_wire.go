@@ -76,7 +76,7 @@ func cutProperties(all []byte, check bool) (encoded, rest []byte, err error) {
 	}
 	for range n {
 		var name []byte
-		if name, b, err = readString(b, check); err != nil {
+		if name, b, err = readLabel(b, check); err != nil {
 			return nil, nil, err
 		}
 		if b, err = skipValue(b, check, 0); err != nil {

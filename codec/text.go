@@ -1,7 +1,9 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
+	"math"
 	"unicode/utf8"
 
 	"github.com/tinylib/msgp/msgp"
@@ -28,6 +30,44 @@ func checkText(s string) error {
 		return errNotUTF8
 	}
 	return nil
+}
+
+// maxLabelSize bounds a text header, a property's name or a nested map's key, as
+// Java counts it. Its clients have no way to receive a longer one.
+const maxLabelSize = math.MaxUint16
+
+func checkLabel(s string) error { return cmp.Or(checkText(s), checkLabelSize(s)) }
+
+func checkLabelSize(s string) error {
+	size := len(s)
+	if size <= maxLabelSize/2 {
+		return nil
+	}
+	for _, r := range s {
+		if r == 0 {
+			size++
+		} else if r > 0xffff {
+			size += 2
+		}
+	}
+	if size > maxLabelSize {
+		return Errorf(CodeTooLarge, "a header or a name of %d bytes is over the limit of %d", size, maxLabelSize)
+	}
+	return nil
+}
+
+func appendLabel(b []byte, s string, limit int) ([]byte, error) {
+	if err := checkLabelSize(s); err != nil {
+		return nil, err
+	}
+	return appendString(b, s, limit)
+}
+
+func readLabel(b []byte, check bool) (text, rest []byte, err error) {
+	if text, rest, err = readString(b, check); check && err == nil {
+		err = checkLabelSize(msgp.UnsafeString(text))
+	}
+	return text, rest, err
 }
 
 // readString returns a str, which aliases b.

@@ -52,7 +52,7 @@ func appendNestedMap(b []byte, values map[string]any, limit, depth int) (_ []byt
 	}
 	b = msgp.AppendMapHeader(b, uint32(len(values)))
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if b, err = appendString(b, name, limit); err == nil {
+		if b, err = appendLabel(b, name, limit); err == nil {
 			b, err = appendValue(b, values[name], limit, depth+1)
 		}
 		if err != nil {
@@ -94,7 +94,7 @@ func skipNested(b []byte, check bool, depth int) (_ []byte, err error) {
 	isMap, n, b, err := readNestedHeader(b)
 	for ; n > 0 && err == nil; n-- {
 		if isMap {
-			_, b, err = readString(b, check)
+			_, b, err = readLabel(b, check)
 		}
 		if err == nil {
 			b, err = skipValue(b, check, depth+1)

@@ -57,15 +57,12 @@ func TestWhatJavaCannotReadGoesAsBytes(t *testing.T) {
 	}
 }
 
-func TestLongHeadersAreCutBetweenCharacters(t *testing.T) {
-	for pad := range 6 {
-		long := strings.Repeat("a", pad) + strings.Repeat("😀", 20000)
-		properties := codec.PropertiesOf(map[string]any{long: long}).Encoded()
-		got := convert(t, dispatched(t, &codec.View{CorrelationID: []byte(long), Properties: properties}, newest))
-		want := long[:pad+(65535-pad)/6*4]
-		if value, _ := codec.EncodedProperties(got.Properties).Text(want); string(got.CorrelationID) != want || value != long {
-			t.Errorf("with %d: a correlation id of %d bytes, and a value of %d", pad, len(got.CorrelationID), len(value))
-		}
+func TestTheLongestHeaderArrivesWhole(t *testing.T) {
+	long := "abc" + strings.Repeat("😀", 10922)
+	properties := codec.PropertiesOf(map[string]any{long: long}).Encoded()
+	got := convert(t, dispatched(t, &codec.View{CorrelationID: []byte(long), Properties: properties}, newest))
+	if value, _ := codec.EncodedProperties(got.Properties).Text(long); string(got.CorrelationID) != long || value != long {
+		t.Errorf("a correlation id of %d bytes, and a value of %d", len(got.CorrelationID), len(value))
 	}
 }
 

@@ -147,8 +147,7 @@ func (w *writer) entries(b []byte, in place, depth int) ([]byte, error) {
 		if name, b, err = msgp.ReadStringZC(b); err != nil {
 			return nil, err
 		}
-		// A body has another way to arrive whole, and a property's name has none.
-		if !utf8.Valid(name) || !w.shortText(name, w.peer.keys) && in != inProperties {
+		if !utf8.Valid(name) || !w.shortText(name, w.peer.keys) {
 			return nil, errNotForJava
 		}
 		b, err = w.value(b, in, depth)
