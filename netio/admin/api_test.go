@@ -2,6 +2,8 @@ package admin_test
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"net/url"
 	"strconv"
 	"strings"
@@ -62,6 +64,18 @@ func TestFailedSendSendsNothing(t *testing.T) {
 	b.do("POST messages?name=q", strings.Repeat("x", 1<<20)).expect(200, "sent", 1)
 	b.do("POST purge?name=q", "").expect(200, "purged", 1)
 	eventually(t, "the memory to come back", func() bool { return must(b.conn.Stats(b.ctx)).MemoryUsed < 256<<10 })
+}
+
+func TestAClientThatSendsAllBeforeItReadsSeesTheRefusal(t *testing.T) {
+	b := start(t, spillway.Config{MemoryLimit: 8 << 20})
+	host := strings.TrimPrefix(b.url, "http://")
+	conn := must(net.Dial("tcp", host))
+	defer conn.Close()
+	const size = 16 << 20
+	must(fmt.Fprintf(conn, "POST /api/v1/messages?name=q HTTP/1.1\r\nHost: %s\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", host, size, make([]byte, size)))
+	if reply := string(must(io.ReadAll(conn))); !strings.Contains(reply, "too_large") {
+		t.Errorf("got %q", reply)
+	}
 }
 
 func TestCloseEndsASendThatWaitsForRoom(t *testing.T) {

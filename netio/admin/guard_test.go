@@ -4,10 +4,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"golang.org/x/crypto/bcrypt"
 
@@ -67,12 +69,12 @@ func TestEachRequestNeedsItsRight(t *testing.T) {
 
 func TestSendIsDeniedBeforeItsBodyIsRead(t *testing.T) {
 	b := start(t, spillway.Config{Users: users()})
-	for user, read := range map[string]bool{"receiver": false, "sender": true} {
-		body, answer := strings.NewReader("x"), httptest.NewRecorder()
-		r := httptest.NewRequest("POST", "http://localhost/api/v1/messages?name=shop.a", body)
+	for user, want := range map[string]int{"receiver": 403, "sender": 400} {
+		answer := httptest.NewRecorder()
+		r := httptest.NewRequest("POST", "http://localhost/api/v1/messages?name=shop.a", iotest.ErrReader(io.ErrUnexpectedEOF))
 		r.SetBasicAuth(user, "secret")
-		if b.Handler().ServeHTTP(answer, r); (body.Len() == 0) != read || (answer.Code == 403) == read {
-			t.Errorf("%s got status %d, and %d bytes of the body are unread", user, answer.Code, body.Len())
+		if b.Handler().ServeHTTP(answer, r); answer.Code != want {
+			t.Errorf("%s got status %d for a body that cannot be read", user, answer.Code)
 		}
 	}
 }

@@ -1,14 +1,17 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -64,8 +67,20 @@ func (s *Server) handler(probe bool) http.Handler {
 			s.serveHealth(w, path == "/readyz", r.URL.Query().Has("leader"))
 		} else if err := s.route(w, r, path, probe); err != nil {
 			writeError(w, r, err)
+			discardBody(w, r)
 		}
 	})
+}
+
+// discardBody briefly lets a refused client finish sending. Closing on unread
+// bytes would reset the connection, and the client would never see the reason.
+func discardBody(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		allowTime(w, time.Second)
+		control := http.NewResponseController(w)
+		_, _ = control.EnableFullDuplex(), control.Flush()
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
 }
 
 // allowTime bounds the reading of a request by work, and gives its answer longer.
@@ -160,9 +175,12 @@ func (q *request) call(methods map[string]endpoint) (err error) {
 }
 
 func writeJSON(w http.ResponseWriter, status int, answer any) {
+	var body bytes.Buffer
+	_ = json.NewEncoder(&body).Encode(answer) // every answer has a JSON form
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(body.Len())) // so that a flush completes it
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(answer) // the client has left
+	_, _ = body.WriteTo(w) // the client has left
 }
 
 func failureOf(err *codec.Error) any {
