@@ -134,6 +134,9 @@ func TestWalkAgreesWithOpenAndFindsEveryIntactRecord(t *testing.T) {
 		var left []byte
 		for _, name := range list(t, fs) {
 			b := readFile(t, fs, name)
+			if len(b) == 0 { // the kill came as a spare was created
+				continue
+			}
 			switch at := rng.IntN(len(b)); rng.IntN(8) {
 			case 0:
 				b[at]++
