@@ -2,16 +2,20 @@ package engine
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/spillway-mq/spillway/codec"
 )
 
 // holding is the batches that a producer has sent, and that have yet to pass
-// the test for resends and their queue's maximum length.
+// the test for resends and the maximum length of each queue that they go to.
 type holding struct {
 	held     []*batch
 	heldCost int64 // as the budget's promises have it
-	blocked  bool  // whether its queue or its transaction may list it
+	blocked  bool  // whether its transaction may list it
+
+	waitsAt *destination   // the one queue that may list it, or has woken it
+	counted []*destination // those that expect the part that is being published
 
 	rejecting bool
 	rejection *codec.Error // until it has been reported
@@ -36,10 +40,9 @@ func (p *Producer) admit() {
 		p.skipResent(b)
 		if rest := b.First.Seq + uint64(b.Count) - p.published; rest > 0 {
 			var n uint64
-			var counted bool
-			n, counted, refusal = p.dest.makeRoom(p, rest)
+			n, refusal = p.makeRoom(rest)
 			if waiting = n < rest; n > 0 {
-				p.publishPart(b, int(n), counted)
+				p.publishPart(b, int(n))
 			}
 		}
 		if !waiting {
@@ -74,14 +77,14 @@ func (p *Producer) skipResent(b *batch) {
 }
 
 // publishPart publishes the next n messages, which are in b.
-func (p *Producer) publishPart(b *batch, n int, counted bool) {
+func (p *Producer) publishPart(b *batch, n int) {
 	if n == b.Count {
 		b.retain(1)
 	} else {
 		envelope, data := b.slice(int(p.published-b.First.Seq), n)
 		b, _ = copyBatch(b.budget, &envelope, data) // it was valid before
 	}
-	p.publish(b, counted)
+	p.publish(b, slices.Contains(p.counted, p.dest))
 	if p.tx == nil {
 		raise(&p.stream.accepted, p.published)
 	}
@@ -96,15 +99,11 @@ func (p *Producer) noteHeld() {
 	// Held batches cannot spill, so they count against other producers' windows.
 	p.dest.engine.budget.promise(cost - p.heldCost)
 	p.heldCost, p.blocked = cost, len(p.held) > 0
-	isP := func(other *Producer) bool { return other == p }
-	if d := p.dest; !p.blocked {
-		d.lock()
-		d.blocked = slices.DeleteFunc(d.blocked, isP)
-		d.unblock() // it may have been woken for room that it has not used
-		d.unlock()
+	if !p.blocked {
+		p.waitAt(nil)
 	}
 	if t := p.tx; t != nil {
-		if t.holding = slices.DeleteFunc(t.holding, isP); p.blocked {
+		if t.holding = slices.DeleteFunc(t.holding, p.is); p.blocked {
 			t.holding = append(t.holding, p)
 		}
 		t.advance()
@@ -141,19 +140,63 @@ func (p *Producer) releaseHeld() {
 	p.held = nil
 }
 
+func (p *Producer) is(other *Producer) bool { return other == p }
+
+// makeRoom returns how many of n messages fit everywhere that they go. If that is
+// not all, the queue with the least room refuses p or will wake it.
+func (p *Producer) makeRoom(n uint64) (taken uint64, refusal *codec.Error) {
+	if p.dest.retired.Load() {
+		return 0, codec.Errorf(codec.CodeNotFound, "%v has been deleted", p.dest.name)
+	}
+	p.counted = p.counted[:0]
+	queues := []*destination{p.dest}
+	if name := p.dest.name; name.Kind == codec.Topic && strings.HasPrefix(name.Name, virtualTopicPrefix) {
+		p.dest.engine.naming.RLock()
+		queues = p.routes.of(p.dest)
+		p.dest.engine.naming.RUnlock()
+	}
+	var tightest *destination
+	for _, d := range queues {
+		if d.policy().MaxLength == 0 {
+			continue
+		}
+		fit, counted, why := d.makeRoom(p, n)
+		if fit < n {
+			for _, roomier := range p.counted {
+				roomier.giveBack(p, n-fit)
+			}
+			n, tightest, refusal = fit, d, why
+		}
+		if counted {
+			p.counted = append(p.counted, d)
+		}
+	}
+	if tightest != nil {
+		p.waitAt(tightest)
+	}
+	if refusal != nil {
+		tightest.lock()
+		tightest.counts.Refused++
+		tightest.unlock()
+	}
+	return n, refusal
+}
+
+// waitAt leaves the queue that p has waited at, unless that is d.
+func (p *Producer) waitAt(d *destination) {
+	if last := p.waitsAt; last != nil && last != d {
+		last.giveBack(p, 0) // it may have been woken for room that it has not used
+	}
+	p.waitsAt = d
+}
+
 // makeRoom returns how many of n messages d takes now, and whether it has
 // counted them as arriving. If that is not all, p is refused or will be woken.
 func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted bool, refusal *codec.Error) {
-	if d.retired.Load() {
-		return 0, false, codec.Errorf(codec.CodeNotFound, "%v has been deleted", d.name)
-	}
-	if d.policy().MaxLength == 0 {
-		return n, false, nil
-	}
 	d.lock()
 	defer d.unlock()
 	limit := d.policy().MaxLength
-	if limit == 0 { // a reload has just lifted it
+	if limit == 0 || d.retired.Load() { // a reload has just lifted it, or it has just been deleted
 		return n, false, nil
 	}
 	taken = min(n, uint64(max(d.free(), 0)))
@@ -167,10 +210,16 @@ func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted boo
 	case !slices.Contains(d.blocked, p):
 		d.blocked = append(d.blocked, p)
 	}
-	if refusal != nil {
-		d.counts.Refused++
-	}
 	return taken, true, refusal
+}
+
+// giveBack offers others the room for n messages that p will not send, and its place in the line.
+func (d *destination) giveBack(p *Producer, n uint64) {
+	d.lock()
+	defer d.unlock()
+	d.arriving -= int64(n)
+	d.blocked = slices.DeleteFunc(d.blocked, p.is)
+	d.unblock()
 }
 
 func (d *destination) free() int64 { return d.policy().MaxLength - d.subs[0].backlog - d.arriving }
@@ -189,6 +238,11 @@ func (d *destination) unblock() {
 	if d.onlyUncommitted() {
 		n = len(d.blocked)
 	}
+	d.wakeBlocked(n)
+}
+
+// wakeBlocked wakes the n producers that have waited longest.
+func (d *destination) wakeBlocked(n int) {
 	for _, p := range d.blocked[:n] {
 		d.toWake = append(d.toWake, p.wake)
 	}

@@ -125,6 +125,7 @@ func (e *Engine) remove(d *destination) {
 		d.unsubscribe(d.subs[0])
 	}
 	d.stopAlarm()
+	d.wakeBlocked(len(d.blocked)) // those of its virtual topic
 	d.removed.Store(true)
 	e.departed.Add(d.allCounts())
 	e.budget.addFixed(-destinationMemory - int64(len(d.name.Name)+len(d.lanes)*laneMemory))

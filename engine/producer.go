@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -168,7 +169,7 @@ func (p *Producer) publish(b *batch, counted bool) {
 	}
 	for _, d := range routes {
 		o := p.opFor(d.lane(b.Priority.Level(), persistent && d.journals(anyway)), b)
-		if !o.lane.durable {
+		if o.counted = slices.Contains(p.counted, d); !o.lane.durable {
 			o.apply()
 			continue
 		}

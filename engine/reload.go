@@ -35,10 +35,7 @@ func (d *destination) setPolicy(p *Policy) {
 	d.lock()
 	defer d.unlock()
 	old := d.currentPolicy.Swap(p)
-	for _, blocked := range d.blocked {
-		d.toWake = append(d.toWake, blocked.wake)
-	}
-	d.blocked = nil
+	d.wakeBlocked(len(d.blocked))
 	if old.RateLimit == p.RateLimit && old.Exclusive == p.Exclusive {
 		return
 	}
