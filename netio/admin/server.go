@@ -21,8 +21,10 @@ import (
 )
 
 const (
+	// These two bound what is outside the memory budget, which health must not
+	// depend on. Many short headers take twenty times their size once parsed.
 	maxConnections = 256 // of one listener
-	maxHeaderSize  = 32 << 10
+	maxHeaderSize  = 8 << 10
 	// requestTimeout bounds a request's work, and then the writing of its answer.
 	requestTimeout = 30 * time.Second
 	// stopTimeout is how long requests get to finish when the broker stops.
