@@ -1,10 +1,12 @@
 package spillway_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -220,6 +222,47 @@ func TestALeaderWithoutAMajorityConfirmsNothing(t *testing.T) {
 	c.send(conn, orders, 1, 3)
 	c.start(leader).leadWith(conn, leader)
 	c.expect(conn, orders, 1, 3)
+}
+
+func TestALeaderThatCannotSpillHandsOverToANodeThatCan(t *testing.T) {
+	c := newNodes(t, 3)
+	c.adjust = func(cfg *spillway.Config) { cfg.HoldTimeout = 200 * time.Millisecond }
+	conn := c.start(1, 2, 3).dial()
+	c.settled(conn, 3)
+	c.leadWith(conn, 2)
+	var obstacles []string // a directory is in the way of each file that nodes 2 and 3 will try
+	for file := range 1000 {
+		obstacles = append(obstacles, filepath.Join(c.path(uint64(2+file%2)), fmt.Sprintf("spill-%016x", file/2)))
+		ok(t, os.Mkdir(obstacles[file], 0o700))
+	}
+	before := must(conn.Cluster(bounded(t)))
+	p, sent := must(conn.Session().Producer(bounded(t), orders)), 0
+	c.eventually("the cluster holds 32 MB", func() bool {
+		if err := p.Send(bounded(t), client.Text(fmt.Sprintf("%-200000d", sent))); err == nil {
+			sent++
+		} else if !errors.Is(err, client.ErrStorage) && !errors.Is(err, client.ErrFull) {
+			t.Fatal(err)
+		}
+		return sent == 160
+	})
+	if after := must(conn.Cluster(bounded(t))); after.Leader != 1 || after.Term != before.Term+1 {
+		t.Errorf("node %d leads after %d elections", after.Leader, after.Term-before.Term)
+	}
+
+	// A follower may take its 8 MiB and a journal of 16 MiB, and then waits.
+	var overview struct {
+		MemoryUsed int64 `json:"memory_used"`
+	}
+	answer := httptest.NewRecorder()
+	c.running[3].Handler().ServeHTTP(answer, httptest.NewRequest("GET", "http://localhost/api/v1/overview", nil))
+	if ok(t, json.Unmarshal(answer.Body.Bytes(), &overview)); answer.Code != 200 || overview.MemoryUsed > 26<<20 {
+		t.Errorf("a follower that cannot spill answers %s", answer.Body)
+	}
+	for _, path := range obstacles {
+		ok(t, os.Remove(path))
+	}
+	c.leadWith(conn, 3)
+	c.expect(conn, orders, 0, sent)
 }
 
 func TestNodesWithDifferentSecretsFoundNothing(t *testing.T) {

@@ -157,6 +157,16 @@ func (r *Replica) HasData() bool {
 // SpareDisk returns how much of the disk no message has a claim on.
 func (r *Replica) SpareDisk() int64 { return r.store.spare() }
 
+// Failure returns why the disk cannot be written just now, if it cannot.
+func (r *Replica) Failure() error { return r.store.failure() }
+
+// Overfull reports that nothing more may be replayed until spilling works again.
+// It allows what a single node's recovery may need: a whole journal in memory.
+func (r *Replica) Overfull() bool {
+	s := r.store
+	return s.spillErr.get() != nil && s.engine.budget.used.Load() > s.engine.budget.limit()+journalSegments*s.fileSize
+}
+
 // clusterOp keeps [Cluster.State] in a manifest. It is never in a backup.
 type clusterOp struct {
 	engine *Engine

@@ -56,6 +56,9 @@ func (s *session) applyAll() error {
 
 func (s *session) apply(job applyJob) error {
 	for _, e := range job.entries {
+		for s.log.replica.Overfull() && !s.ended() { // the rest waits in the journal
+			sleep(s.ctx, tick)
+		}
 		if s.ended() { // a later leader's entries do not fit an engine that has led
 			return nil
 		}

@@ -102,11 +102,12 @@ func (s *session) tryAdd(change codec.ClusterChange, ids []uint64) (done bool, e
 	return false, nil
 }
 
-// chooseTransferee takes, for node 0, the voter that has most of the log.
+// chooseTransferee takes, for node 0, the voter that has most of the log, of those
+// whose disks work. Where all fail, elections would only keep consumers from making room.
 func (s *session) chooseTransferee(node uint64) error {
 	progress := s.progress()
 	for _, m := range s.shared.Members {
-		fits := (node == 0 || node == nodeOf(m.ID)) && !m.Learner && m.ID != s.hello.ID && s.reaches(m.ID) && progress[m.ID].State == tracker.StateReplicate
+		fits := (node == 0 && !s.failing[m.ID] || node == nodeOf(m.ID)) && !m.Learner && m.ID != s.hello.ID && s.reaches(m.ID) && progress[m.ID].State == tracker.StateReplicate
 		if fits && progress[m.ID].Match >= progress[s.transferee].Match {
 			s.transferee = m.ID
 		}
@@ -115,7 +116,7 @@ func (s *session) chooseTransferee(node uint64) error {
 	case s.transferee != 0 || node == s.cfg.Node:
 		return nil
 	case node == 0:
-		return codec.Errorf(codec.CodeNotFound, "no other node is up to date")
+		return codec.Errorf(codec.CodeNotFound, "no other node is up to date and has a disk that works")
 	}
 	return codec.Errorf(codec.CodeNotFound, "node %d is not a follower that is up to date", node)
 }

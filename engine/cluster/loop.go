@@ -54,6 +54,7 @@ var errReplaced = errors.New("a snapshot replaces the directory")
 func (s *session) run() error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
+	s.failing = map[uint64]bool{}
 	s.relink()
 	for {
 		select {
@@ -106,6 +107,8 @@ func (s *session) step(m *pb.Message) {
 		if time.Since(s.started) < lease && len(m.GetContext()) == 0 {
 			return
 		}
+	case kind == pb.MsgHeartbeatResp:
+		s.failing[m.GetFrom()] = m.GetReject()
 	case (kind == pb.MsgApp || kind == pb.MsgHeartbeat) && m.GetTerm() >= s.ballot.Term:
 		if s.heardAt = time.Now(); kind == pb.MsgHeartbeat {
 			s.pursuit.hear(m.GetIndex(), s.heardAt)
@@ -182,6 +185,8 @@ func (s *session) route(m *pb.Message) error {
 	default:
 		if m.GetType() == pb.MsgHeartbeat { // its Commit stops at what the follower has, and Raft leaves Index unused
 			m.Index = new(s.commit)
+		} else if m.GetType() == pb.MsgHeartbeatResp { // whose Reject is unused too
+			m.Reject = new(s.log.replica.Failure() != nil)
 		}
 		s.send(m)
 	}

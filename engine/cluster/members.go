@@ -19,6 +19,8 @@ type steering struct {
 	ticks         int
 	target        uint64 // a learner that has reached this index has caught up
 	waitingSaid   bool
+	failingTicks  int             // for how long this node's disk has failed
+	failing       map[uint64]bool // whose disks fail, by Raft id, as of their last answers
 }
 
 // steer follows each tick of a leader.
@@ -27,8 +29,11 @@ func (s *session) steer() {
 		s.transfer()
 		return
 	}
+	if s.failingTicks++; s.log.replica.Failure() == nil {
+		s.failingTicks = 0
+	}
 	if s.diskIsStuck() && s.chooseTransferee(0) == nil {
-		s.logger.Warn("this node cannot write its journal, and hands the leadership over")
+		s.logger.Warn("this node cannot write to its disk, and hands the leadership over")
 		return
 	}
 	progress := s.progress()
@@ -44,7 +49,8 @@ const stuckAfter = 3 * time.Second
 
 // diskIsStuck is false where all the disks are slow, since no other leader would do better.
 func (s *session) diskIsStuck() bool {
-	return len(s.writes) > 0 && s.writes[0].lastIndex <= s.commit && time.Since(s.writes[0].since) > stuckAfter
+	return s.failingTicks > int(stuckAfter/tick) ||
+		len(s.writes) > 0 && s.writes[0].lastIndex <= s.commit && time.Since(s.writes[0].since) > stuckAfter
 }
 
 func (s *session) progress() map[uint64]tracker.Progress {
