@@ -226,7 +226,7 @@ func TestWithUsersNothingElseLogsIn(t *testing.T) {
 
 func TestAUserReachesNothingOfAnothersByASideDoor(t *testing.T) {
 	t.Parallel()
-	ctx, salaries, own, deadLetters := bounded(t), client.Topic("salaries"), []client.Destination{client.Topic("own"), client.Queue("DLQ")}, client.Queue("DLQ")
+	ctx, salaries, own := bounded(t), client.Topic("salaries"), []client.Destination{client.Topic("own"), deadLetters}
 	broker := securedBroker(t, userWith("hr", spillway.User{Admin: true}), userWith("intern", spillway.User{Send: own, Receive: own, Manage: own}))
 	hr := must(client.Dial(ctx, broker.URLs()[0], client.Login("hr", secret), client.ClientID("app")))
 	ok(t, must(hr.Session().Consumer(ctx, salaries, client.Durable("audit"))).Close())
@@ -234,12 +234,13 @@ func TestAUserReachesNothingOfAnothersByASideDoor(t *testing.T) {
 
 	intern := must(client.Dial(ctx, broker.URLs()[0], client.Login("intern", secret), client.ClientID("app")))
 	defer intern.Close()
-	_, replacing := intern.Session().Consumer(ctx, own[0], client.Durable("audit"))
-	for what, err := range map[string]error{"replace": replacing, "unsubscribe": intern.Unsubscribe(ctx, "audit"), "backup": intern.Backup(ctx, io.Discard)} {
-		if !errors.Is(err, client.ErrDenied) {
-			t.Errorf("%s gave %v", what, err)
-		}
+	ok(t, must(intern.Session().Consumer(ctx, own[0], client.Durable("audit"))).Close())
+	ok(t, intern.Unsubscribe(ctx, "audit"))
+	if err := intern.Unsubscribe(ctx, "audit"); !errors.Is(err, client.ErrNotFound) {
+		t.Errorf("to end another's subscription gave %v", err)
 	}
+	ok(t, login(t, broker, "hr", client.ClientID("app")).Unsubscribe(ctx, "audit"))
+	expectDenied(t, "a backup", intern.Backup(ctx, io.Discard))
 	forged := &client.Message{Properties: client.PropertiesOf(map[string]any{codec.PropertyOriginalDestination: "queue://payments"})}
 	ok(t, must(intern.Session().Producer(ctx, deadLetters)).Send(ctx, forged))
 	if n := must(intern.Requeue(ctx, deadLetters, "")); n != 0 {

@@ -123,7 +123,7 @@ func (c *Connection) changeCluster(ctx context.Context, change *codec.ClusterCha
 	return *reply.Cluster, nil
 }
 
-// TemporaryQueue creates a queue that anyone may send to and only this
+// TemporaryQueue creates a queue that others may reply to and only this
 // connection may consume. It lasts until the connection ends or deletes it. A
 // reconnect keeps its name, but may lose its messages.
 func (c *Connection) TemporaryQueue(ctx context.Context) (Destination, error) {

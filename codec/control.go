@@ -164,6 +164,7 @@ type SubscriptionInfo struct {
 	Durable   bool   `msgpack:"durable" json:"durable"`
 	Backlog   int64  `msgpack:"backlog" json:"backlog"`
 	Consumers int    `msgpack:"consumers" json:"consumers"`
+	User      string `msgpack:"user,omitempty" json:"user,omitempty"` // whose it is, on a broker with users
 }
 
 // Stats describes a broker. Sizes are in bytes.

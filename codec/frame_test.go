@@ -44,10 +44,10 @@ var goldenFrames = []struct {
 	{5, &Reply{ID: 1, Credit: 2}, "\x82\xa2id\x01\xa6credit\x02"},
 	{5, &Reply{ID: 1, Error: &Error{Code: CodeLimit, Reason: "x"}}, "\x82\xa2id\x01\xa5error\x82\xa4code\xa5limit\xa6reason\xa1x"},
 	{
-		5, &Reply{ID: 1, Destinations: []DestinationInfo{{Destination{Topic, "t"}, 2, 3, 4, 1, 5, 6, 7, 8, 9, 10, []SubscriptionInfo{{"s", "c", true, 1, 2}}}}, Next: 7},
+		5, &Reply{ID: 1, Destinations: []DestinationInfo{{Destination{Topic, "t"}, 2, 3, 4, 1, 5, 6, 7, 8, 9, 10, []SubscriptionInfo{{"s", "c", true, 1, 2, "u"}}}}, Next: 7},
 		"\x83\xa2id\x01\xacdestinations\x91\x8c\xabdestination\xa9topic://t\xa7backlog\x02\xa9producers\x03\xa9consumers\x04\xa7delayed\x01\xa9published\x05\xa5acked\x06" +
 			"\xaaduplicates\x07\xa6failed\x08\xa7expired\x09\xaddead_lettered\x0a\xadsubscriptions\x91" +
-			"\x85\xa4name\xa1s\xa9client_id\xa1c\xa7durable\xc3\xa7backlog\x01\xa9consumers\x02\xa4next\x07",
+			"\x86\xa4name\xa1s\xa9client_id\xa1c\xa7durable\xc3\xa7backlog\x01\xa9consumers\x02\xa4user\xa1u\xa4next\x07",
 	},
 	{
 		5, &Reply{ID: 1, Stats: &Stats{"v", false, 2, 3, 4, 5, 6}},

@@ -39,3 +39,20 @@ func (d Destination) Matches(other Destination) bool {
 	}
 	return d.Kind == other.Kind && !moreName
 }
+
+// Overlaps reports whether some name matches both of two patterns.
+func (d Destination) Overlaps(other Destination) bool {
+	a, b, moreA, moreB := d.Name, other.Name, true, true
+	for d.Kind == other.Kind && (moreA || moreB) {
+		var partA, partB string
+		ended := !moreA || !moreB
+		partA, a, moreA = strings.Cut(a, ".")
+		partB, b, moreB = strings.Cut(b, ".")
+		if partA == ">" || partB == ">" {
+			return true
+		} else if ended || partA != partB && partA != "*" && partB != "*" {
+			return false
+		}
+	}
+	return d.Kind == other.Kind
+}

@@ -47,6 +47,9 @@ func (u *User) Validate() error {
 		return errors.New("a user needs a name")
 	}
 	err := checkLabel("name", u.Name)
+	if u.Name == embeddingProgram {
+		err = errors.New("that name is reserved")
+	}
 	if _, bad := bcrypt.Cost([]byte(u.PasswordHash)); u.PasswordHash != "" && bad != nil {
 		err = errors.New(`the password must be a hash, as "spillway passwd" prints it`)
 	}
@@ -80,6 +83,12 @@ func (u *User) may(right Right, d codec.Destination) bool {
 	return u.Admin || slices.ContainsFunc(u.patterns()[right], func(pattern codec.Destination) bool { return pattern.Matches(d) })
 }
 
+// mayReceive also needs the right on a virtual queue's topic, whose messages it has.
+func (u *User) mayReceive(d codec.Destination) bool {
+	topic, _, virtual := virtualTopicOf(d)
+	return u.may(Receive, d) && (!virtual || u.may(Receive, topic))
+}
+
 // keeps reports whether u still has all that old had.
 func (u *User) keeps(old *User) bool {
 	for right, patterns := range old.patterns() {
@@ -102,6 +111,14 @@ func newAccess(u *User) *Access {
 	a := new(Access)
 	a.user.Store(u)
 	return a
+}
+
+// rights returns nil for the embedding program.
+func (a *Access) rights() *User {
+	if a == nil {
+		return nil
+	}
+	return a.user.Load()
 }
 
 // User returns the user's name, or "" if there is none.
@@ -133,24 +150,18 @@ func (a *Access) CheckAdmin(what string) error {
 
 // check leaves a temporary destination to its owner's test.
 func (a *Access) check(right Right, d codec.Destination) error {
-	if d.Kind.IsTemporary() || a.May(right, d) {
-		return nil
+	if !d.Kind.IsTemporary() && !a.May(right, d) {
+		return codec.Errorf(codec.CodeDenied, "the user %q may not %s %v", a.User(), rightVerbs[right], d)
 	}
-	return codec.Errorf(codec.CodeDenied, "the user %q may not %s %v", a.User(), rightVerbs[right], d)
+	if right == Receive {
+		return a.checkCollect(d)
+	}
+	return nil
 }
 
 // CheckSend returns the error that a producer for d would get for lack of a right.
-func (c *Client) CheckSend(d codec.Destination) error { return c.access.check(Send, d) }
-
-// checkReply lets whoever may receive a request answer it.
-func (c *Client) checkReply(to *destination) error {
-	if to.owner == nil || to.owner == c.identity || c.access == nil {
-		return nil
-	}
-	if u := c.access.user.Load(); u.Admin || len(u.Receive) > 0 {
-		return nil
-	}
-	return codec.Errorf(codec.CodeDenied, "the user %q may receive nothing, and so may not reply to %v", c.access.User(), to.name)
+func (c *Client) CheckSend(d codec.Destination) error {
+	return cmp.Or(c.access.check(Send, d), c.engine.checkCreate(d, c.access))
 }
 
 // accounts is who may log in. It never changes.
@@ -169,10 +180,11 @@ func (e *Engine) setUsers(users []User) {
 	e.naming.Lock()
 	defer e.naming.Unlock()
 	old, next := cmp.Or(e.accounts.Load(), new(accounts)), &accounts{byName: map[string]*Access{}}
+	before := map[*Access]*User{}
 	for _, u := range users {
 		u.Send, u.Receive, u.Manage = slices.Clone(u.Send), slices.Clone(u.Receive), slices.Clone(u.Manage)
 		if a := old.byName[u.Name]; a != nil && u.keeps(a.user.Load()) {
-			a.user.Store(&u)
+			before[a] = a.user.Swap(&u)
 			next.byName[u.Name] = a
 		} else {
 			next.byName[u.Name] = newAccess(&u)
@@ -187,6 +199,7 @@ func (e *Engine) setUsers(users []User) {
 	for name, a := range old.byName {
 		a.revoked.Store(next.byName[name] != a)
 	}
+	e.announceGains(before)
 	for _, id := range e.identities {
 		for _, c := range id.clients {
 			if c.access != nil && c.access.revoked.Load() {

@@ -72,9 +72,9 @@ func TestAUserCannotTakeOverAnothersConnectionOrStream(t *testing.T) {
 	buf.B = codec.AppendMessage(buf.B, nil, codec.Headers{})
 	p := must(bob.NewProducer(queue("q"), nil, func() {}))
 	p.Poll()
-	err := p.Publish(&codec.Envelope{First: codec.ID{Stream: mark.Stream, Seq: 1000}, Count: 1}, buf.B, buf)
-	if err == nil || e.MarkOf(mark.Stream) != 5 {
-		t.Errorf("a publish gave %v, and the mark is %d", err, e.MarkOf(mark.Stream))
+	must(0, p.Publish(&codec.Envelope{First: codec.ID{Stream: mark.Stream, Seq: 1000}, Count: 1}, buf.B, buf))
+	if got := e.MarkOf(ann.access, mark.Stream); got != 5 {
+		t.Errorf("the mark is %d", got)
 	}
 }
 
@@ -116,7 +116,7 @@ func TestAUserCannotTakeOverTheEmbeddingProgramsStream(t *testing.T) {
 	id := codec.StreamID{1}
 	host.NewTransaction().Commit(Mark{Stream: id, Seq: 5}, func(err error) { must(0, err) })
 	bob.NewTransaction().Commit(Mark{Stream: id, Seq: 1000}, func(error) {})
-	if e.MarkOf(id) != 5 {
-		t.Errorf("the mark is %d", e.MarkOf(id))
+	if got := e.MarkOf(nil, id); got != 5 {
+		t.Errorf("the mark is %d", got)
 	}
 }

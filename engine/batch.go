@@ -14,7 +14,7 @@ import (
 type batch struct {
 	codec.Envelope
 	codec.Summary
-	origin string // the topic that it was sent to, if a wildcard has it
+	origin string // the topic that it was sent to, if a wildcard has it; see also [sharedDeadLetters]
 	data   []byte
 	buf    *codec.Buffer
 	budget *budget

@@ -121,13 +121,16 @@ func (e *Engine) Describe(to *Access, name codec.Destination) (detail Detail, er
 		}
 	}
 	d.unlock()
+	detail.Subscriptions = to.shown(name, detail.Subscriptions)
 
-	admin := to.CheckAdmin("") == nil
+	admin, manager := to.CheckAdmin("") == nil, to.May(Manage, name) && to.checkDiscard(name) == nil
 	list := make([]ConsumerInfo, len(feeds))
 	for i, f := range feeds {
 		c := f.consumer
-		selector := c.filter.source.text
-		list[i] = ConsumerInfo{Unacked: c.held.Load(), Subscription: f.sub.name.name, Selector: selector[:min(len(selector), longestSelector)]}
+		list[i].Unacked = c.held.Load()
+		if selector := c.filter.source.text; manager || c.client.user == to.User() {
+			list[i].Subscription, list[i].Selector = f.sub.name.name, selector[:min(len(selector), longestSelector)]
+		}
 		if admin {
 			list[i].Peer = c.client.peer()
 		}

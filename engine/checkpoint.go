@@ -177,7 +177,9 @@ func (d *destination) encodeState(w *opWriter) {
 	}
 	for _, s := range d.subs {
 		if s.name.durable && s.active {
-			(&subscribeOp{s}).encode(w)
+			if (&subscribeOp{s}).encode(w); s.owner != s.name.user {
+				(&adoptOp{s, s.owner, s.noLocal}).encode(w)
+			}
 		}
 	}
 	for _, l := range d.lanes {

@@ -20,8 +20,8 @@ type ClientOptions struct {
 	// Connection, if set, names the client across reconnects. A newer
 	// connection evicts the older, and inherits what that owned.
 	Connection string
-	// ClientID, if set, is the JMS client id: unique among those connected,
-	// and the scope of subscription names.
+	// ClientID, if set, is the JMS client id: unique among its user's
+	// connections, and the scope of subscription names.
 	ClientID string
 	// Access is from [Engine.Login]. Without one the client may do anything.
 	Access *Access
@@ -47,11 +47,14 @@ type Client struct {
 
 // identity is what outlives a reconnect. The registry's lock guards it.
 type identity struct {
-	connection, clientID string
-	sender               uint64    // tells its own messages to a no-local subscription
-	clients              []*Client // the first is ready, and all but the last are evicted
-	temporaries          map[*destination]struct{}
+	connection string
+	userClientID
+	sender      uint64    // tells its own messages to a no-local subscription
+	clients     []*Client // the first is ready, and all but the last are evicted
+	temporaries map[*destination]struct{}
 }
+
+type userClientID struct{ user, clientID string }
 
 // checkLabel passes a name that is safe to store and to show.
 func checkLabel(what, text string) error {
@@ -76,7 +79,11 @@ func (e *Engine) Connect(o ClientOptions) (*Client, error) {
 	if o.Connection == "" {
 		o.Connection = rand.Text()
 	}
-	o.Connection = o.Access.User() + "\x00" + o.Connection // so that nobody takes over another user's
+	name := userClientID{o.Access.User(), o.ClientID}
+	if o.Access == nil && e.HasUsers() {
+		name.user = embeddingProgram
+	}
+	o.Connection = name.user + "\x00" + o.Connection // so that nobody takes over another user's
 	e.naming.Lock()
 	defer e.naming.Unlock()
 	id := e.identities[o.Connection]
@@ -85,15 +92,15 @@ func (e *Engine) Connect(o ClientOptions) (*Client, error) {
 		return nil, errRevoked
 	case id != nil && id.clientID != o.ClientID:
 		return nil, codec.Errorf(codec.CodeInUse, "that connection id belongs to another client id")
-	case e.clientIDs[o.ClientID] != nil && e.clientIDs[o.ClientID] != id:
+	case e.clientIDs[name] != nil && e.clientIDs[name] != id:
 		return nil, codec.Errorf(codec.CodeInUse, "the client id %q is in use by another connection", o.ClientID)
 	case id == nil:
-		sum := sha256.Sum256([]byte(cmp.Or(o.ClientID, o.Connection)))
-		id = &identity{connection: o.Connection, clientID: o.ClientID, sender: binary.BigEndian.Uint64(sum[:]) | 1}
+		sum := sha256.Sum256([]byte(name.user + "\x00" + cmp.Or(o.ClientID, o.Connection)))
+		id = &identity{connection: o.Connection, userClientID: name, sender: binary.BigEndian.Uint64(sum[:]) | 1}
 		e.identities[id.connection] = id
 	}
 	if id.clientID != "" {
-		e.clientIDs[id.clientID] = id
+		e.clientIDs[name] = id
 	}
 	for _, older := range id.clients {
 		older.evict(errReconnected)
@@ -137,8 +144,8 @@ func (c *Client) GiveUpID() {
 }
 
 func (c *Client) freeID() {
-	if ids := c.engine.clientIDs; ids[c.clientID] == c.identity {
-		delete(ids, c.clientID)
+	if ids := c.engine.clientIDs; ids[c.userClientID] == c.identity {
+		delete(ids, c.userClientID)
 	}
 }
 

@@ -124,11 +124,11 @@ func (c *Consumer) open(client *Client, o *ConsumerOptions) error {
 		t.noLocal = client.sender
 	}
 	if o.Subscription != "" {
-		return client.joinNamed(c, d, subscriptionName{client.clientID, o.Subscription, o.Durable}, t)
+		return client.joinNamed(c, d, subscriptionName{client.user, client.clientID, o.Subscription, o.Durable}, t)
 	}
 	d.lock()
 	var s *subscription
-	by := c.filter
+	by := c.filterOn(d)
 	switch {
 	case o.Browse:
 		s = d.browse()

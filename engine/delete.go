@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -23,10 +24,17 @@ func (c *Client) findToManage(name codec.Destination) (*destination, error) {
 	return d, nil
 }
 
+func (c *Client) findToDiscard(name codec.Destination) (*destination, error) {
+	if err := cmp.Or(c.access.check(Manage, name), c.access.checkDiscard(name)); err != nil {
+		return nil, err
+	}
+	return c.findToManage(name)
+}
+
 // Purge drops a destination's messages, but for those that consumers and
 // transactions hold, and returns their number. [Engine.Sync] tells when that is final.
 func (c *Client) Purge(name codec.Destination) (purged int64, err error) {
-	d, err := c.findToManage(name)
+	d, err := c.findToDiscard(name)
 	if err != nil {
 		return 0, err
 	}
@@ -54,7 +62,7 @@ func (c *Client) Purge(name codec.Destination) (purged int64, err error) {
 // names comes back empty. [Engine.Sync] tells when that is final.
 func (c *Client) Delete(name codec.Destination) error {
 	e := c.engine
-	d, err := c.findToManage(name)
+	d, err := c.findToDiscard(name)
 	if err != nil {
 		return err
 	}
@@ -105,7 +113,7 @@ func (e *Engine) unlist(d *destination) {
 	}
 	if d.owner != nil {
 		delete(d.owner.temporaries, d)
-		e.announce(d.name, false)
+		e.announce(d, false)
 	}
 	d.lock()
 	subs := slices.Clone(d.subs)

@@ -18,6 +18,7 @@ type destination struct {
 	source        codec.Destination // the topics whose batches it is handed, if any
 	currentPolicy atomic.Pointer[Policy]
 	owner         *identity    // of a temporary one
+	maker         *Access      // the same
 	held          atomic.Int64 // bytes that it keeps, in memory or on disk
 	redelivered   atomic.Int64
 	durableSubs   atomic.Int32

@@ -137,15 +137,15 @@ func newEngine(cfg Config) *Engine {
 		stagings:             map[uint64]*staging{},
 		registry: registry{
 			byName: map[codec.Destination]*destination{}, subscriptions: map[subscriptionName]*subscription{},
-			identities: map[string]*identity{}, clientIDs: map[string]*identity{}, virtualQueues: map[codec.Destination][]*destination{},
-			temporaryNames: map[codec.Destination]struct{}{}, temporaryWatches: map[*TemporaryWatch]struct{}{},
+			identities: map[string]*identity{}, clientIDs: map[userClientID]*identity{}, virtualQueues: map[codec.Destination][]*destination{},
+			temporaryNames: map[*Access]map[codec.Destination]struct{}{}, temporaryWatches: map[*TemporaryWatch]struct{}{},
 		},
 	}
 	e.policies.Store(newPolicies(cfg.Policies))
 	e.setUsers(cfg.Users)
 	rand.Read(e.logins.key[:])
 	e.reaper = reaper{engine: e, stop: make(chan struct{})}
-	e.streams = streams{budget: &e.budget, byID: map[codec.StreamID]*stream{}}
+	e.streams = streams{budget: &e.budget, byKey: map[streamKey]*stream{}}
 	e.durableKeys.engine, e.volatileKeys.engine = e, e
 	return e
 }

@@ -15,7 +15,7 @@ const (
 	storedKeySize = len(keyHash{}) + 8
 )
 
-// keyHash stands for a dedup key and its destination.
+// keyHash stands for a dedup key and its destination and its user.
 type keyHash [16]byte
 
 // keyTable remembers dedup keys for their window, or for as long as its share
@@ -34,9 +34,9 @@ type rememberedKey struct {
 }
 
 // keysOf hashes the dedup keys of b, whose first message has the number first in l.
-func (l *lane) keysOf(b *batch, first uint64, window int64) (keys []stagedKey) {
+func (l *lane) keysOf(b *batch, user string, first uint64, window int64) (keys []stagedKey) {
 	var room [2 * codec.MaxNameSize]byte
-	prefix := appendDestination(room[:0], l.dest.name)
+	prefix := appendDestination(msgp.AppendString(room[:0], user), l.dest.name)
 	if l.dest.isPattern { // a topic's own batches have an origin only while it has routes
 		prefix = append(prefix, b.origin...)
 	}

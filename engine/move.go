@@ -10,6 +10,7 @@ import (
 
 const (
 	propertyOriginalClientID = "originalClientID"
+	propertyOriginalUser     = "originalSubscriptionUser"
 	maxReasonSize            = 1 << 10
 	movesPerTurn             = 64
 	maxUnsyncedMoves         = 2 << 20
@@ -40,7 +41,7 @@ type requeue struct {
 func (c *cursor) condemn(messages *seqSet, reason string) {
 	d := c.lane.dest
 	d.counts.DeadLettered += messages.count(everything)
-	if d.policy().DiscardDead {
+	if !d.keepsDead() {
 		c.ack(messages)
 	} else {
 		d.addMove(move{cursor: c, reason: strings.ToValidUTF8(reason[:min(len(reason), maxReasonSize)], "?")}, messages)

@@ -26,6 +26,7 @@ type mover struct {
 type target struct {
 	dest codec.Destination
 	sub  subscriptionName
+	died string // where, if dest is the shared dead-letter queue
 }
 
 func (w *mover) take(b *batch, index int, v *codec.View, seq uint64) {
@@ -50,7 +51,12 @@ func (w *mover) take(b *batch, index int, v *codec.View, seq uint64) {
 		out.Expiry, out.DeliveryTime = v.Expiry, v.DeliveryTime
 	}
 	if m.Properties.Len() > codec.MaxProperties || out.Size()-len(out.Body) > codec.MaxHeaderSize {
-		out.Properties = v.Properties // it is at the limits already, so it goes without its history
+		// It is at the limits already, so it goes without its history, and without one that its sender made up.
+		_ = v.CopyHeaders(&m)
+		if !w.keepsOrigin() {
+			m.Properties.Delete(codec.PropertyOriginalDestination)
+		}
+		out.Properties = m.Properties.Encoded()
 	}
 	id := b.First.Seq + uint64(index)
 	if to != w.to || id != w.envelope.First.Seq+uint64(w.envelope.Count) || len(w.data)+out.Size() > chunkSize {
@@ -65,6 +71,12 @@ func (w *mover) take(b *batch, index int, v *codec.View, seq uint64) {
 	w.moved.addOne(seq)
 }
 
+// keepsOrigin reports that the messages were dead letters already.
+func (w *mover) keepsOrigin() bool {
+	from := w.cursor.sub.dest.name
+	return from.Kind == codec.Queue && w.engine.policies.Load().deadLetter[from.Name]
+}
+
 func (w *mover) markDead(m *codec.Message, b *batch) target {
 	s := w.cursor.sub
 	origin := s.dest.name
@@ -72,19 +84,30 @@ func (w *mover) markDead(m *codec.Message, b *batch) target {
 		origin.Name = b.origin
 	}
 	m.Properties.Set(codec.PropertyFailureCause, w.reason)
-	if _, again := m.Properties.Get(codec.PropertyOriginalDestination); !again || origin.Kind != codec.Queue || !w.engine.policies.Load().deadLetter[origin.Name] {
+	if _, again := m.Properties.Get(codec.PropertyOriginalDestination); !again || !w.keepsOrigin() {
 		m.Properties.Set(codec.PropertyOriginalDestination, origin.String())
 	}
 	if s.name.durable {
 		m.Properties.Set(codec.PropertyOriginalSubscription, s.name.name)
-	}
-	if s.name.durable && s.name.clientID != "" {
-		m.Properties.Set(propertyOriginalClientID, s.name.clientID)
+		setUnlessEmpty(m, propertyOriginalClientID, s.name.clientID)
+		setUnlessEmpty(m, propertyOriginalUser, s.name.user)
 	}
 	if !m.Expiry.IsZero() {
 		m.Properties.Set(codec.PropertyOriginalExpiry, m.Expiry.UnixMilli())
 	}
-	return target{dest: codec.Destination{Name: s.dest.policy().DeadLetterQueue}}
+	to := target{dest: codec.Destination{Name: s.dest.policy().DeadLetterQueue}}
+	if origin == sharedDeadLetters && to.dest == origin {
+		to.died = b.origin
+	} else if to.dest == sharedDeadLetters {
+		to.died = origin.String()
+	}
+	return to
+}
+
+func setUnlessEmpty(m *codec.Message, property, value string) {
+	if m.Properties.Delete(property); value != "" {
+		m.Properties.Set(property, value)
+	}
 }
 
 // revive undoes markDead, but for the expiry, if there is somewhere to go back to.
@@ -97,15 +120,20 @@ func (w *mover) revive(m *codec.Message) (to target, ok bool) {
 	if a := w.requeue.access; !a.May(Send, to.dest) && !a.May(Manage, to.dest) { // its sender may have made the origin up
 		return to, false
 	}
+	if w.engine.checkCreate(to.dest, w.requeue.access) != nil {
+		return to, false
+	}
 	if to.dest.Kind == codec.Topic {
 		to.sub.name, to.sub.durable = m.Properties.Text(codec.PropertyOriginalSubscription)
 		to.sub.clientID, _ = m.Properties.Text(propertyOriginalClientID)
+		to.sub.user, _ = m.Properties.Text(propertyOriginalUser)
 		if !to.sub.durable || w.engine.topicOf(to) == nil {
 			return to, false
 		}
 	}
 	for _, name := range [...]string{
-		codec.PropertyFailureCause, codec.PropertyOriginalDestination, codec.PropertyOriginalSubscription, propertyOriginalClientID, codec.PropertyOriginalExpiry,
+		codec.PropertyFailureCause, codec.PropertyOriginalDestination, codec.PropertyOriginalSubscription, propertyOriginalClientID, propertyOriginalUser,
+		codec.PropertyOriginalExpiry,
 	} {
 		m.Properties.Delete(name)
 	}
@@ -129,7 +157,7 @@ func (w *mover) flush() {
 	}
 	e, name := w.engine, w.to.dest
 	b, _ := copyBatch(&e.budget, &w.envelope, w.data) // it was encoded just now
-	w.envelope.Count, w.data = 0, w.data[:0]
+	b.origin, w.envelope.Count, w.data = w.to.died, 0, w.data[:0]
 	if w.to.sub.durable {
 		if d := e.topicOf(w.to); d != nil {
 			b.origin, name = name.Name, d.name

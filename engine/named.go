@@ -13,8 +13,8 @@ const namedSubscriptionMemory = 1 << 10
 // subscriptionName is the zero value for a queue's subscription, and for that
 // of a topic's plain consumer.
 type subscriptionName struct {
-	clientID, name string
-	durable        bool
+	user, clientID, name string
+	durable              bool
 }
 
 // stored returns what names a durable subscription on disk.
@@ -22,12 +22,16 @@ func (n subscriptionName) stored() string {
 	if n.name == "" {
 		return ""
 	}
-	return n.clientID + "\x00" + n.name
+	if n.user == "" {
+		return n.clientID + "\x00" + n.name
+	}
+	return n.clientID + "\x00" + n.name + "\x00" + n.user
 }
 
 func storedName(text []byte) subscriptionName {
 	clientID, name, _ := strings.Cut(string(text), "\x00")
-	return subscriptionName{clientID, name, name != ""}
+	name, user, _ := strings.Cut(name, "\x00")
+	return subscriptionName{user, clientID, name, name != ""}
 }
 
 // terms is what a topic's subscription takes. A message that fails them is
@@ -47,6 +51,7 @@ type filter struct {
 type filterSource struct {
 	text   string
 	coerce bool
+	reader *User // of the shared dead-letter queue, who may not see all of it
 }
 
 func compileFilter(text string, coerce bool) (f filter, err error) {
@@ -58,7 +63,7 @@ func compileFilter(text string, coerce bool) (f filter, err error) {
 		return f, codec.Errorf(codec.CodeSelector, "%v", err)
 	}
 	if f.Selector != nil {
-		f.source = filterSource{text, coerce}
+		f.source = filterSource{text: text, coerce: coerce}
 	}
 	return f, nil
 }
@@ -66,8 +71,13 @@ func compileFilter(text string, coerce bool) (f filter, err error) {
 // memory is generous, since a compiled selector is many times its text.
 func (f filter) memory() int64 { return 32 * int64(len(f.source.text)) }
 
+func (f filter) passesAll() bool { return f.Selector == nil && f.source.reader == nil }
+
 // matches tests message index of b, which v shows.
 func (f filter) matches(b *batch, index int, v *codec.View, redeliveries int32) bool {
+	if u := f.source.reader; u != nil && !u.mayRead(b) {
+		return false
+	}
 	return f.Selector == nil || f.Matches(&selector.Message{
 		Properties: v.Properties, CorrelationID: v.CorrelationID, Type: v.Type, Group: v.Group,
 		Stream: b.First.Stream, Seq: b.First.Seq + uint64(index), MessageID: v.Origin.ID,
@@ -81,10 +91,10 @@ func (f filter) matches(b *batch, index int, v *codec.View, redeliveries int32) 
 func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionName, t terms) error {
 	e := client.engine
 	e.naming.Lock()
-	s := e.subscriptions[name]
+	s := client.ownSubscription(name)
 	var replaced *subscription
 	if s != nil {
-		same := s.dest == d && s.filter.source == t.filter.source && s.noLocal == t.noLocal
+		same := s.dest == d && s.filter.source == t.filter.source && s.isNoLocal() == (t.noLocal != 0)
 		var err error
 		switch active := s.consumerCount() > 0; {
 		case !client.mayEnd(s):
@@ -99,6 +109,8 @@ func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionNa
 			e.log.Warn("a durable subscription was opened on other terms, so its backlog is dropped", "subscription", name.name)
 			replaced, s = s, nil
 			e.retire(replaced)
+		case s.owner == "" && client.user != "":
+			e.adopt(&adoptOp{s, client.user, t.noLocal})
 		}
 		if err != nil {
 			e.naming.Unlock()
@@ -134,7 +146,7 @@ func (e *Engine) addNamed(d *destination, name subscriptionName, t terms) *subsc
 	d.lock()
 	defer d.unlock()
 	s := d.subscribe(name.durable)
-	s.name, s.terms = name, t
+	s.name, s.owner, s.terms = name, name.user, t
 	e.subscriptions[name] = s
 	e.budget.addFixed(namedSubscriptionMemory + t.filter.memory())
 	d.users.Add(1)
@@ -178,22 +190,25 @@ func (s *subscription) consumerCount() int {
 	return len(s.feeds)
 }
 
+func (s *subscription) isNoLocal() bool {
+	s.dest.lock()
+	defer s.dest.unlock()
+	return s.noLocal != 0
+}
+
 // Unsubscribe removes a durable subscription that has no consumer, with its
 // backlog. [Engine.Sync] tells when that is final.
 func (client *Client) Unsubscribe(name string) error {
-	return client.UnsubscribeFor(client.clientID, name)
+	return client.UnsubscribeFor("", client.clientID, name)
 }
 
-// UnsubscribeFor is Unsubscribe for a subscription under any client id.
-func (client *Client) UnsubscribeFor(clientID, name string) (err error) {
+// UnsubscribeFor is Unsubscribe for a subscription under any client id. user may be empty.
+func (client *Client) UnsubscribeFor(user, clientID, name string) error {
 	e := client.engine
 	e.naming.Lock()
-	s := e.subscriptions[subscriptionName{clientID, name, true}]
+	s, err := client.subscriptionToEnd(user, clientID, name)
 	switch {
-	case s == nil:
-		err = codec.Errorf(codec.CodeNotFound, "there is no durable subscription %.80q under the client id %.80q", name, clientID)
-	case !client.mayEnd(s):
-		err = errForeign(name)
+	case err != nil:
 	case s.consumerCount() > 0:
 		err = codec.Errorf(codec.CodeInUse, "the subscription %q has a consumer", name)
 	default:
@@ -220,7 +235,9 @@ func (d *destination) describeNamed() (list []codec.SubscriptionInfo) {
 	const most = 100
 	for _, s := range d.subs {
 		if s.name.name != "" && !s.retired {
-			list = append(list, codec.SubscriptionInfo{Name: s.name.name, ClientID: s.name.clientID, Durable: s.name.durable, Backlog: s.backlog, Consumers: len(s.feeds)})
+			list = append(list, codec.SubscriptionInfo{
+				Name: s.name.name, ClientID: s.name.clientID, User: s.owner, Durable: s.name.durable, Backlog: s.backlog, Consumers: len(s.feeds),
+			})
 		}
 	}
 	slices.SortStableFunc(list, func(a, b codec.SubscriptionInfo) int { return int(b.Backlog - a.Backlog) })

@@ -51,6 +51,14 @@ func (w *opWriter) text(s string) *opWriter {
 	return w
 }
 
+// lastText is an operation's last field, which is left out if it is empty.
+func (w *opWriter) lastText(s string) *opWriter {
+	if s == "" {
+		return w
+	}
+	return w.text(s)
+}
+
 func (w *opWriter) flag(set bool) *opWriter {
 	w.b = msgp.AppendBool(w.b, set)
 	return w
@@ -166,6 +174,13 @@ type opReader struct {
 func (r *opReader) err() error { return cmp.Or(r.Err(), r.failure) }
 
 func (r *opReader) fail(err error) { r.failure = cmp.Or(r.failure, err) }
+
+func (r *opReader) lastText() string {
+	if len(r.Rest()) == 0 {
+		return ""
+	}
+	return string(r.Bytes())
+}
 
 func (r *opReader) destination() *destination {
 	name := codec.Destination{Kind: codec.DestinationKind(r.Uint()), Name: string(r.Bytes())}

@@ -35,6 +35,7 @@ const (
 	opKeys
 	opDeclare
 	opCluster
+	opAdopt
 )
 
 func readOp(kind opKind, r *opReader) (op, error) {
@@ -77,6 +78,8 @@ func readOp(kind opKind, r *opReader) (op, error) {
 		return readKeysOp(r)
 	case opCluster:
 		return &clusterOp{r.engine, bytes.Clone(r.Bytes())}, nil
+	case opAdopt:
+		return readAdoptOp(r)
 	case opDeclare:
 		return &declareOp{r.destination()}, nil
 	}

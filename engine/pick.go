@@ -90,7 +90,7 @@ func (f *feed) pickFrom(sc *scan, head *extent[resident], limit, now int64) (Del
 	}
 
 	horizon := f.sub.dest.horizon(now)
-	uniform := f.class.filter.Selector == nil && !b.Groups && b.Delayed == 0 && (b.FirstExpiry == 0 || b.FirstExpiry > now)
+	uniform := f.class.filter.passesAll() && !b.Groups && b.Delayed == 0 && (b.FirstExpiry == 0 || b.FirstExpiry > now)
 	run := span{seq, sc.unseen.runEnd(seq, c.pending.runEnd(seq, min(end, alikeEnd, seq+uint64(limit))))}
 	if !uniform || run.len() < wordSize && run.end < end && run.len() < uint64(limit) {
 		return (&sieve{feed: f, scan: sc, head: head, now: now, horizon: horizon, deliveries: deliveries}).sift(span{seq, end}, limit)

@@ -92,10 +92,7 @@ func (p *Producer) Publish(e *codec.Envelope, messages []byte, buf *codec.Buffer
 
 func (p *Producer) accept(b *batch) error {
 	if p.stream == nil {
-		var err error
-		if p.stream, err = p.dest.engine.streams.claim(b.First.Stream, p.client.access); err != nil {
-			return err
-		}
+		p.stream = p.dest.engine.streams.open(streamKey{p.client.access.User(), b.First.Stream})
 		p.skipTo(b.First.Seq)
 	}
 	switch {
@@ -189,7 +186,7 @@ func (d *destination) journals(anyway bool) bool {
 }
 
 func (p *Producer) opFor(l *lane, b *batch) publishOp {
-	o := publishOp{lane: l, batch: b}
+	o := publishOp{lane: l, batch: b, user: p.stream.user}
 	if l.dest.name.Kind.IsTopic() {
 		o.sender = p.client.sender
 	}

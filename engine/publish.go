@@ -14,6 +14,7 @@ type publishOp struct {
 	lane    *lane
 	batch   *batch
 	stream  *stream          // whose mark it raises, if any
+	user    string           // whose stream and dedup keys they are
 	staging *staging         // of its transaction, if any
 	sender  uint64           // for no-local subscriptions
 	only    subscriptionName // of a dead letter that goes back
@@ -36,7 +37,7 @@ func (o *publishOp) encode(w *opWriter) {
 	w.begin(opPublish).key(o.lane.key)
 	w.b = codec.AppendEnvelope(w.b, &o.batch.Envelope)
 	w.body(o.batch.data).flag(o.stream != nil).uints(transaction, o.sender, uint64(o.keyTime), uint64(o.keyWindow))
-	w.text(o.batch.origin).text(o.only.stored()).end()
+	w.text(o.batch.origin).text(o.only.stored()).lastText(o.user).end()
 }
 
 func readPublishOp(r *opReader) (op, error) {
@@ -44,14 +45,15 @@ func readPublishOp(r *opReader) (op, error) {
 	o := &publishOp{lane: l}
 	var origin string
 	if len(r.Rest()) > 0 {
-		if r.Bool() {
-			o.stream = r.engine.streams.touch(envelope.First.Stream)
-		}
+		raisesMark := r.Bool()
 		if id := r.Uint(); id != 0 {
 			o.staging = r.staging(id)
 		}
 		o.sender, o.keyTime, o.keyWindow = r.Uint(), int64(r.Uint()), int64(r.Uint())
 		origin, o.only = string(r.Bytes()), storedName(r.Bytes())
+		if o.user = r.lastText(); raisesMark {
+			o.stream = r.engine.streams.touch(streamKey{o.user, envelope.First.Stream})
+		}
 	}
 	err := r.err()
 	if err == nil {
@@ -95,7 +97,7 @@ func (d *destination) publish(o *publishOp) {
 	messages.add(numbers)
 	var keys []stagedKey
 	if o.keyWindow > 0 {
-		keys = l.keysOf(b, numbers.first, o.keyWindow)
+		keys = l.keysOf(b, o.user, numbers.first, o.keyWindow)
 	}
 	if o.staging != nil {
 		o.staging.hide(l, messages, keys)

@@ -28,9 +28,9 @@ type registry struct {
 
 	subscriptions map[subscriptionName]*subscription
 	identities    map[string]*identity // by connection id
-	clientIDs     map[string]*identity
+	clientIDs     map[userClientID]*identity
 
-	temporaryNames   map[codec.Destination]struct{}
+	temporaryNames   map[*Access]map[codec.Destination]struct{} // by their maker
 	temporaryWatches map[*TemporaryWatch]struct{}
 
 	wildcards       []*destination
@@ -69,8 +69,9 @@ func (e *Engine) Destinations(to *Access, after uint64, limit int) (page []codec
 			return page, d.number - 1
 		}
 		if !d.removed.Load() && to.Sees(d.name) {
-			page = append(page, d.info())
-			entries += 1 + len(page[len(page)-1].Subscriptions)
+			info := d.info()
+			info.Subscriptions = to.shown(d.name, info.Subscriptions)
+			page, entries = append(page, info), entries+1+len(info.Subscriptions)
 		}
 	}
 	return page, 0
@@ -135,6 +136,12 @@ func (e *Engine) find(name codec.Destination) (*destination, error) {
 	}
 	d.users.Add(1)
 	return d, nil
+}
+
+func (e *Engine) exists(name codec.Destination) bool {
+	e.naming.RLock()
+	defer e.naming.RUnlock()
+	return e.byName[name] != nil
 }
 
 func (e *Engine) destination(name codec.Destination) *destination {

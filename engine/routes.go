@@ -63,11 +63,16 @@ func (e *Engine) introduce(d *destination) {
 	}
 	e.introduceVirtual(d)
 	for _, c := range e.watchers {
-		if c.from.Matches(d.name) {
-			c.follow(d, d.subs[0], c.filter)
+		if c.takesFrom(d.name) {
+			c.follow(d, d.subs[0], c.filterOn(d))
 			c.wake()
 		}
 	}
+}
+
+// takesFrom is for a wildcard over queues.
+func (c *Consumer) takesFrom(name codec.Destination) bool {
+	return c.from.Matches(name) && c.client.access.checkCollect(name) == nil
 }
 
 func (e *Engine) watch(c *Consumer) error {
@@ -81,8 +86,8 @@ func (e *Engine) watch(c *Consumer) error {
 	}
 	e.watchers = append(e.watchers, c)
 	for name, d := range e.byName {
-		if name.Kind == codec.Queue && c.from.Matches(name) {
-			c.follow(d, d.subs[0], c.filter)
+		if c.takesFrom(name) {
+			c.follow(d, d.subs[0], c.filterOn(d))
 		}
 	}
 	return nil

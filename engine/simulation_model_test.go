@@ -120,7 +120,7 @@ func (s *simulation) commit() {
 func (m *model) resolveDoubts(e *Engine) {
 	for _, c := range m.doubts {
 		durable := slices.ContainsFunc(slices.Concat(c.sends, c.acks), func(f *fate) bool { return f.durable })
-		if c.asked = durable && e.MarkOf(c.mark.Stream) >= c.mark.Seq; c.asked {
+		if c.asked = durable && e.MarkOf(nil, c.mark.Stream) >= c.mark.Seq; c.asked {
 			c.happened()
 		}
 	}

@@ -16,19 +16,23 @@ const (
 	// streamMaxAge is how long a client has to come back and resend.
 	streamMaxAge = 24 * time.Hour
 	streamMemory = 256
-	// embeddingProgram owns a stream as a user does. No user has this name.
-	embeddingProgram = "\x00"
 )
+
+// streamKey gives each user streams of their own. Any consumer learns a stream's
+// id, and by raising its mark could have another user's messages taken for repeats.
+type streamKey struct {
+	user string
+	id   codec.StreamID
+}
 
 // stream is the high-water mark of one producer, or of one session's commits.
 // It tells a resend from a new message.
 type stream struct {
-	id        codec.StreamID
+	streamKey
 	mu        sync.Mutex    // held while a batch is tested against accepted and handed on
 	accepted  atomic.Uint64 // it and stored are the next number
 	stored    atomic.Uint64
-	users     int    // the table's lock guards the rest
-	owner     string // the user who first used it in this run
+	users     int // the table's lock guards the rest
 	idleSince time.Time
 	idle      *list.Element
 }
@@ -37,21 +41,22 @@ type stream struct {
 type streams struct {
 	budget *budget
 	mu     sync.Mutex
-	byID   map[codec.StreamID]*stream
+	byKey  map[streamKey]*stream
 	idle   list.List // of *stream, oldest first
 }
 
 // open shares no mark under an id of zeros, which cannot be anyone's own.
-func (t *streams) open(id codec.StreamID) *stream {
-	if id == (codec.StreamID{}) {
-		return new(stream)
+func (t *streams) open(key streamKey) *stream {
+	if key.id == (codec.StreamID{}) {
+		return &stream{streamKey: key}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := t.byID[id]
+	s := t.byKey[key]
 	if s == nil {
-		s = &stream{id: id}
-		t.byID[id] = s
+		s = &stream{streamKey: key}
+		s.accepted.Store(t.markOf(key))
+		t.byKey[key] = s
 		t.budget.addFixed(streamMemory)
 	} else if s.idle != nil {
 		t.idle.Remove(s.idle)
@@ -61,21 +66,13 @@ func (t *streams) open(id codec.StreamID) *stream {
 	return s
 }
 
-// claim is open for a user. Any consumer learns a stream's id, and by raising its
-// mark could have another user's messages taken for repeats.
-func (t *streams) claim(id codec.StreamID, by *Access) (*stream, error) {
-	s, user := t.open(id), by.User()
-	t.mu.Lock()
-	if s.owner = cmp.Or(s.owner, user); by == nil {
-		s.owner = embeddingProgram
+// markOf lets a stream go on from where it was before the broker had users. The
+// caller holds the table's lock.
+func (t *streams) markOf(key streamKey) uint64 {
+	if s := cmp.Or(t.byKey[key], t.byKey[streamKey{id: key.id}]); s != nil {
+		return s.accepted.Load()
 	}
-	foreign := user != "" && s.owner != user
-	t.mu.Unlock()
-	if foreign {
-		t.close(s, false)
-		return nil, codec.Errorf(codec.CodeDenied, "that stream id belongs to another user")
-	}
-	return s, nil
+	return 0
 }
 
 // close forgets s at once if its client has said that it will not resend.
@@ -95,8 +92,8 @@ func (t *streams) close(s *stream, forGood bool) {
 }
 
 // touch returns a stream that no producer holds.
-func (t *streams) touch(id codec.StreamID) *stream {
-	s := t.open(id)
+func (t *streams) touch(key streamKey) *stream {
+	s := t.open(key)
 	t.close(s, false)
 	return s
 }
@@ -105,7 +102,7 @@ func (t *streams) forget(s *stream) {
 	if s.idle != nil {
 		t.idle.Remove(s.idle)
 	}
-	delete(t.byID, s.id)
+	delete(t.byKey, s.streamKey)
 	t.budget.addFixed(-streamMemory)
 }
 
@@ -117,15 +114,12 @@ func (t *streams) forgetOld() {
 	}
 }
 
-// MarkOf returns the last [Mark] that a commit has stored under a stream's id,
-// or 0. Ask once [Engine.Sync] has answered.
-func (e *Engine) MarkOf(id codec.StreamID) uint64 {
+// MarkOf returns the last [Mark] that a user's commit has stored under a stream's
+// id, or 0. Ask once [Engine.Sync] has answered.
+func (e *Engine) MarkOf(by *Access, id codec.StreamID) uint64 {
 	e.streams.mu.Lock()
 	defer e.streams.mu.Unlock()
-	if s := e.streams.byID[id]; s != nil {
-		return s.accepted.Load()
-	}
-	return 0
+	return e.streams.markOf(streamKey{by.User(), id})
 }
 
 // encode writes the idle ones first, oldest first, so that they keep their order.
@@ -140,7 +134,7 @@ func (t *streams) encode(w *opWriter) {
 	for e := t.idle.Front(); e != nil; e = e.Next() {
 		write(e.Value.(*stream))
 	}
-	for _, s := range t.byID {
+	for _, s := range t.byKey {
 		if s.idle == nil {
 			write(s)
 		}
@@ -163,13 +157,14 @@ type streamOp struct {
 func (o *streamOp) encode(w *opWriter) {
 	w.begin(opStream)
 	w.b = msgp.AppendBytes(w.b, o.stream.id[:])
-	w.uints(o.mark).end()
+	w.uints(o.mark).lastText(o.stream.user).end()
 }
 
 func readStreamOp(r *opReader) (op, error) {
 	var id codec.StreamID
 	copy(id[:], r.Bytes())
-	return &streamOp{r.engine.streams.touch(id), r.Uint(), true}, nil
+	mark := r.Uint()
+	return &streamOp{r.engine.streams.touch(streamKey{r.lastText(), id}), mark, true}, nil
 }
 
 func (o *streamOp) apply() {

@@ -15,8 +15,9 @@ import (
 // needs more than that, consumers pick their messages under the lock instead,
 // until the last of them has gone.
 type subscription struct {
-	dest *destination
-	name subscriptionName
+	dest  *destination
+	name  subscriptionName
+	owner string // the user; it changes under the registry's lock too
 	terms
 	durable bool // whether it outlives its consumers
 	browser bool // it shows what a queue held when it began
@@ -172,7 +173,7 @@ func (s *subscription) attach(f *feed, by filter) {
 	s.feeds, k.feeds = append(s.feeds, f), append(k.feeds, f)
 	s.followPolicy(k)
 	special := slices.ContainsFunc(s.cursors, func(c *cursor) bool { return !c.suspects.empty() || len(c.resting) > 0 })
-	if special || by.Selector != nil || s.filter.Selector != nil || s.browser || f.consumer.wildcard {
+	if special || !by.passesAll() || s.filter.Selector != nil || s.browser || f.consumer.wildcard {
 		s.startPicking()
 	}
 	if !s.picking && s.ring == nil {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -29,12 +31,12 @@ func (c *Client) CreateTemporary(name codec.Destination) error {
 	d := e.byName[name]
 	if d == nil {
 		d = e.findOrCreate(name)
-		d.owner = c.identity
+		d.owner, d.maker = c.identity, c.access
 		if c.temporaries == nil {
 			c.temporaries = map[*destination]struct{}{}
 		}
 		c.temporaries[d] = struct{}{}
-		e.announce(name, true)
+		e.announce(d, true)
 	}
 	return c.checkOwns(d)
 }
@@ -46,11 +48,31 @@ func (c *Client) checkOwns(d *destination) error {
 	return nil
 }
 
-// TemporaryWatch tells which temporary destinations exist. It keeps only the
-// difference from what its owner has been told, so one that is never read does
-// not grow with those that come and go.
+// mayAnswer reports whether u could get a request of asker's, and so may know of
+// asker's temporary destinations and send to them. nil is the embedding program.
+func (u *User) mayAnswer(asker *User) bool {
+	switch {
+	case u == nil || u.Admin || asker != nil && u.Name == asker.Name:
+		return true
+	case asker == nil || asker.Admin:
+		return len(u.Receive) > 0
+	}
+	return slices.ContainsFunc(u.Receive, func(d codec.Destination) bool { return slices.ContainsFunc(asker.Send, d.Overlaps) })
+}
+
+func (c *Client) checkReply(to *destination) error {
+	if to.owner == nil || c.access.rights().mayAnswer(to.maker.rights()) {
+		return nil
+	}
+	return codec.Errorf(codec.CodeDenied, "the user %q may not send to %v, since they may receive nothing that its owner may send", c.access.User(), to.name)
+}
+
+// TemporaryWatch tells which temporary destinations its client may send to. It
+// keeps only the difference from what that has been told, so one that is never
+// read does not grow with those that come and go.
 type TemporaryWatch struct {
 	engine *Engine
+	access *Access
 	wake   func()
 	any    atomic.Bool
 
@@ -62,25 +84,53 @@ type TemporaryWatch struct {
 // called from any goroutine when [TemporaryWatch.Next] has news.
 func (c *Client) WatchTemporaries(wake func()) *TemporaryWatch {
 	e := c.engine
-	w := &TemporaryWatch{engine: e, wake: wake}
+	w := &TemporaryWatch{engine: e, access: c.access, wake: wake}
 	e.naming.Lock()
 	defer e.naming.Unlock()
 	e.temporaryWatches[w] = struct{}{}
-	for name := range e.temporaryNames {
-		w.note(name, true)
+	for maker, names := range e.temporaryNames {
+		if w.access.rights().mayAnswer(maker.rights()) {
+			w.noteAll(names)
+		}
 	}
 	return w
 }
 
 // announce is called under the registry's lock.
-func (e *Engine) announce(name codec.Destination, exists bool) {
-	if exists {
-		e.temporaryNames[name] = struct{}{}
-	} else {
-		delete(e.temporaryNames, name)
+func (e *Engine) announce(d *destination, exists bool) {
+	switch names := e.temporaryNames[d.maker]; {
+	case exists && names == nil:
+		e.temporaryNames[d.maker] = map[codec.Destination]struct{}{d.name: {}}
+	case exists:
+		names[d.name] = struct{}{}
+	case len(names) == 1:
+		delete(e.temporaryNames, d.maker)
+	default:
+		delete(names, d.name)
 	}
 	for w := range e.temporaryWatches {
-		w.note(name, exists)
+		if w.access.rights().mayAnswer(d.maker.rights()) {
+			w.note(d.name, exists)
+		}
+	}
+}
+
+// announceGains follows a reload, under the registry's lock. before has the old
+// rights of the users who stay connected, which can only have grown.
+func (e *Engine) announceGains(before map[*Access]*User) {
+	old := func(a *Access) *User { return cmp.Or(before[a], a.rights()) }
+	for w := range e.temporaryWatches {
+		for maker, names := range e.temporaryNames {
+			if w.access.rights().mayAnswer(maker.rights()) && !old(w.access).mayAnswer(old(maker)) {
+				w.noteAll(names)
+			}
+		}
+	}
+}
+
+func (w *TemporaryWatch) noteAll(names map[codec.Destination]struct{}) {
+	for name := range names {
+		w.note(name, true)
 	}
 }
 

@@ -88,13 +88,6 @@ func (t *Transaction) Commit(mark Mark, done func(error)) {
 		done(codec.Errorf(codec.CodeProtocol, "the transaction is being committed already"))
 		return
 	}
-	if mark.Seq > 0 {
-		if s, err := t.engine.streams.claim(mark.Stream, t.access); err != nil {
-			t.Fail(err)
-		} else {
-			t.engine.streams.close(s, false)
-		}
-	}
 	t.commit = &pendingCommit{mark, done}
 	t.advance()
 }
@@ -137,7 +130,7 @@ func (t *Transaction) finish() {
 		}
 	}
 	if commit.mark.Seq > 0 {
-		list = append(list, &streamOp{e.streams.touch(commit.mark.Stream), commit.mark.Seq, durable})
+		list = append(list, &streamOp{e.streams.touch(streamKey{t.access.User(), commit.mark.Stream}), commit.mark.Seq, durable})
 	}
 	// One that needs no sync must not overtake one that does.
 	durable = t.syncing.Add(1) > 1 || durable

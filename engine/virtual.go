@@ -31,6 +31,22 @@ func isVirtual(queue codec.Destination) bool {
 	return ok
 }
 
+// checkCollect passes any queue but a virtual one whose topic the user may not receive from.
+func (a *Access) checkCollect(queue codec.Destination) error {
+	if topic, _, ok := virtualTopicOf(queue); ok && !a.May(Receive, topic) {
+		return codec.Errorf(codec.CodeDenied, "the user %q may not receive from %v, and so may neither create nor receive from %v", a.User(), topic, queue)
+	}
+	return nil
+}
+
+// checkCreate is for a sender, since to make a virtual queue is to subscribe.
+func (e *Engine) checkCreate(name codec.Destination, by *Access) error {
+	if err := by.checkCollect(name); err != nil && !e.exists(name) {
+		return err
+	}
+	return nil
+}
+
 // introduceVirtual keeps a new virtual queue or pattern, and makes the queues
 // that d completes. The caller holds the registry's lock.
 func (e *Engine) introduceVirtual(d *destination) {

@@ -108,6 +108,7 @@ type unsubscribeCmd struct {
 
 func (*unsubscribeCmd) Help() string {
 	return `It fails while the subscription has a consumer, or another connection has the client id.
+It removes your own, or else the only one of that name that you may manage.
 
 Examples:
 

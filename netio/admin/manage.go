@@ -39,7 +39,7 @@ func (q *request) delete() (any, error) {
 
 func (q *request) unsubscribe() (any, error) {
 	return struct{}{}, q.change(func(c *engine.Client) error {
-		return c.UnsubscribeFor(q.query.Get("client_id"), q.query.Get("subscription"))
+		return c.UnsubscribeFor(q.query.Get("user"), q.query.Get("client_id"), q.query.Get("subscription"))
 	})
 }
 

@@ -36,7 +36,7 @@ var endpoints = map[string]map[string]endpoint{
 	"/api/v1/body":         {"GET": {(*request).body, "name id"}},
 	"/api/v1/purge":        {"POST": {(*request).purge, "name"}},
 	"/api/v1/requeue":      {"POST": {(*request).requeue, "name selector"}},
-	"/api/v1/subscription": {"DELETE": {(*request).unsubscribe, "subscription client_id"}},
+	"/api/v1/subscription": {"DELETE": {(*request).unsubscribe, "subscription client_id user"}},
 	"/metrics":             {"GET": {(*request).scrape, ""}},
 }
 

@@ -42,7 +42,7 @@ func (s *session) steerTransaction(req *codec.Request, reply *codec.Reply) (timi
 		return atOnce, codec.Errorf(codec.CodeProtocol, "a stream id has %d bytes", len(mark.Stream))
 	}
 	if req.Op == codec.OpMark {
-		s.replyAfterSync(reply, func() { reply.Count = int64(s.conn.Engine().MarkOf(mark.Stream)) })
+		s.replyAfterSync(reply, func() { reply.Count = int64(s.conn.Engine().MarkOf(s.client.Access(), mark.Stream)) })
 		return byItself, nil
 	}
 	t := s.joinTransaction(req.Transaction)

@@ -37,9 +37,9 @@ export async function remove(name) {
 }
 
 /** @param {import("./api.js").Subscription} subscription */
-export async function unsubscribe({ name = "", client_id = "" }) {
+export async function unsubscribe({ name = "", client_id = "", user = "" }) {
   return await confirmed(`Delete the subscription ${name}?`, "The messages kept for it are discarded. This cannot be undone.", "Delete") &&
-    report(call("DELETE subscription", { subscription: name, client_id }).then(() => `Deleted the subscription ${name}.`));
+    report(call("DELETE subscription", { subscription: name, client_id, user }).then(() => `Deleted the subscription ${name}.`));
 }
 
 /** @param {string} name @param {string} selector */

@@ -43,7 +43,7 @@
 /** @typedef {{protocol?: string, remote?: string, user?: string, client_id?: string}} Peer */
 /** @typedef {Peer & {since: string}} Connection */
 /** @typedef {Peer & {unacked: number, subscription?: string, selector?: string}} Consumer */
-/** @typedef {{name?: string, client_id?: string, durable?: boolean, backlog: number, consumers: number}} Subscription */
+/** @typedef {{name?: string, client_id?: string, user?: string, durable?: boolean, backlog: number, consumers: number}} Subscription */
 /** @typedef {Destination & {subscriptions: Subscription[], consumer_list: Consumer[]}} Detail */
 /** @typedef {{id: string, timestamp?: string, properties?: Record<string, unknown>, body?: unknown, body_base64?: string}} Message */
 /** @typedef {{size: number, cut: boolean, message: Message}} Browsed */

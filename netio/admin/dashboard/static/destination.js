@@ -23,6 +23,7 @@ const consumerColumns = [
 const subscriptionColumns = [
   { title: "Name", style: "wide", text: (s) => s.name ?? none },
   { title: "Client ID", text: (s) => s.client_id ?? none },
+  { title: "User", text: (s) => s.user ?? none },
   { title: "Durable", text: (s) => s.durable ? "yes" : "no" },
   { title: "Consumers", style: "number", text: (s) => count(s.consumers) },
   { title: "Backlog", style: "number", text: (s) => count(s.backlog) },
@@ -43,7 +44,7 @@ export function destinationPage(name) {
   /** @type {ReturnType<typeof table<import("./api.js").Subscription>>} */
   const subscriptions = table([
     ...subscriptionColumns, { title: "Action", style: "number", controls: (s) => s.durable ? [deleteButton(s)] : [] },
-  ], (s, i) => s.name ? JSON.stringify([s.name, s.client_id, s.durable]) : String(i));
+  ], (s, i) => s.name ? JSON.stringify([s.name, s.client_id, s.user, s.durable]) : String(i));
   const messages = isTopic ? undefined : messageList(name, [
     { title: "ID", text: ({ message }) => message.id }, { ...bodyColumn, style: "widest" }, sizeColumn,
   ], "No message is waiting.");
