@@ -35,7 +35,10 @@ func TestSecured(t *testing.T) {
 			defer cancel()
 			b, err := spillway.Start(spillway.Config{
 				DataDir: t.TempDir(), OpenWire: []string{"127.0.0.1:0"}, TLS: files.Config(), Logger: log,
-				Users: []spillway.User{{Name: "shop", PasswordHash: hash, Send: allowed, Receive: allowed}},
+				Users: []spillway.User{
+					{Name: "shop", PasswordHash: hash, Send: allowed, Receive: allowed}, {Name: "service", PasswordHash: hash, Receive: allowed},
+					{Name: "stranger", PasswordHash: hash, Receive: []client.Destination{client.Queue("other")}},
+				},
 			})
 			must(t, err)
 			defer func() { must(t, b.Close()) }()

@@ -7,15 +7,17 @@ import java.security.cert.CertificateFactory;
 import java.util.Arrays;
 import javax.jms.BytesMessage;
 import javax.jms.Connection;
+import javax.jms.InvalidDestinationException;
 import javax.jms.JMSException;
 import javax.jms.JMSSecurityException;
+import javax.jms.Message;
 import javax.jms.Queue;
 import javax.jms.Session;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 import org.apache.activemq.ActiveMQConnectionFactory;
 
-/** For a broker with TLS and the user shop, who may use only the queues allowed.*. */
+/** For a broker with TLS and the user shop, who may use only the queues allowed.*. The user service reads those, and stranger another. */
 final class Security extends Case {
     static {
         try (InputStream pem = new FileInputStream(System.getProperty("ca"))) {
@@ -33,7 +35,11 @@ final class Security extends Case {
     }
 
     private Connection login(String password) throws JMSException {
-        Connection connection = new ActiveMQConnectionFactory("ssl://" + address).createConnection("shop", password);
+        return login("shop", password);
+    }
+
+    private Connection login(String user, String password) throws JMSException {
+        Connection connection = new ActiveMQConnectionFactory("ssl://" + address).createConnection(user, password);
         connection.start();
         return connection;
     }
@@ -70,6 +76,27 @@ final class Security extends Case {
         Connection connection = login("secret");
         roundTrip(connection.createSession(false, Session.AUTO_ACKNOWLEDGE), 3 << 20);
         connection.close();
+    }
+
+    @Check
+    void onlyAUserWhoMayGetTheRequestReplies() throws Exception {
+        Connection[] users = {login("secret"), login("service", "secret"), login("stranger", "secret")};
+        Session shop = session(users[0]), service = session(users[1]), stranger = session(users[2]);
+        Queue requests = queue("allowed.$"), replies = shop.createTemporaryQueue();
+        Message request = shop.createTextMessage("ask");
+        request.setJMSReplyTo(replies);
+        shop.createProducer(requests).send(request);
+        try {
+            stranger.createProducer(replies).send(stranger.createTextMessage("forged"));
+            throw new AssertionError("it was allowed");
+        } catch (InvalidDestinationException e) {
+            // Its client has not been told of the queue.
+        }
+        service.createProducer(receive(service.createConsumer(requests)).getJMSReplyTo()).send(service.createTextMessage("answer"));
+        expect(shop.createConsumer(replies), "answer");
+        for (Connection connection : users) {
+            connection.close();
+        }
     }
 
     @Check
