@@ -37,7 +37,7 @@ func (s *session) Change(ctx context.Context, change codec.ClusterChange) error 
 		case <-s.over:
 			return codec.Errorf(codec.CodeNotLeader, "the node has stopped being the leader")
 		case <-ctx.Done():
-			return codec.Errorf(codec.CodeTimeout, "could not %s node %d in time; is it running, with these peers and this secret?", change.Action, change.Node)
+			return codec.Errorf(codec.CodeTimeout, "could not %s node %d in time; is it running, with these peers and this secret? The leader's log may say more", change.Action, change.Node)
 		}
 	}
 }

@@ -148,7 +148,11 @@ func (s *session) noteChange(change *pb.ConfChange, index uint64) {
 		what := map[pb.ConfChangeType]string{
 			pb.ConfChangeAddLearnerNode: "a node is catching up", pb.ConfChangeAddNode: "a node has caught up, and has a vote", pb.ConfChangeRemoveNode: "a node has been removed",
 		}
-		s.logger.Info(what[change.GetType()], "node", nodeOf(change.GetNodeId()))
+		node := nodeOf(change.GetNodeId())
+		if len(s.idsOf(node)) > 0 {
+			what[pb.ConfChangeRemoveNode] = "a node's old directory has been forgotten"
+		}
+		s.logger.Info(what[change.GetType()], "node", node)
 	}
 }
 
