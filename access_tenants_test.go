@@ -244,11 +244,11 @@ func (c *openWireClient) await(d client.Destination) {
 	}
 }
 
-func (c *openWireClient) send(queue string, seq int64, body string) {
+func (c *openWireClient) send(seq int64, body string) {
 	producer := openwire.ProducerID{Connection: c.id}
 	c.call(openwire.Command{Type: openwire.TypeTextMessage, Message: openwire.Message{
 		Producer: producer, ID: openwire.MessageID{Present: true, Producer: producer, Sequence: seq},
-		Destination: openwire.Destination{Name: []byte(queue)}, Priority: 4, Persistent: true, Content: openwiretest.Text(body),
+		Destination: openwire.Destination{Name: []byte("q")}, Priority: 4, Persistent: true, Content: openwiretest.Text(body),
 	}})
 }
 
@@ -376,14 +376,14 @@ func TestOneUsersSendsAreNeverTakenForRepeatsOfAnothers(t *testing.T) {
 	cfg := securedOnDisk(t, tenant("ann", "q"), tenant("bob", "q"))
 	broker, queue := start(t, cfg), client.Queue("q")
 	keyed := func(body string) *client.Message { return &client.Message{Body: []byte(body), DedupKey: "key"} }
-	loginOpenWire(t, broker, "ann", "same").send("q", 1, "ann 1")
+	loginOpenWire(t, broker, "ann", "same").send(1, "ann 1")
 	post(t, login(t, broker, "ann"), queue, keyed("ann's key"))
 
 	eachRestart(t, broker, cfg, func(t *testing.T, broker *spillway.Broker) {
-		loginOpenWire(t, broker, "bob", "same").send("q", 1000, "bob 1000")
+		loginOpenWire(t, broker, "bob", "same").send(1000, "bob 1000")
 		ann := loginOpenWire(t, broker, "ann", "same")
-		ann.send("q", 1, "ann 1 again")
-		ann.send("q", 2, "ann 2")
+		ann.send(1, "ann 1 again")
+		ann.send(2, "ann 2")
 		post(t, login(t, broker, "bob"), queue, keyed("bob's key"))
 		post(t, login(t, broker, "ann"), queue, keyed("ann's key again"))
 		expectBrowse(t, connect(t, broker), queue, "ann 1", "ann's key", "bob 1000", "ann 2", "bob's key")
