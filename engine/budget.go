@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/spillway-mq/spillway/codec"
 )
 
@@ -26,10 +28,15 @@ type budget struct {
 	eighth   int64
 	pressure chan struct{} // wakes the pager
 
-	fixed    atomic.Int64 // connections, links, destinations and indexes
-	used     atomic.Int64 // batches
-	copies   atomic.Int64 // the part of used that adapters have made for their output
-	promised atomic.Int64 // credit that producers have yet to spend
+	fixed atomic.Int64 // connections, links, destinations and indexes
+
+	// Every loop writes these for each batch, so they keep off the lines that it only reads.
+	_         cpu.CacheLinePad
+	used      atomic.Int64 // batches
+	copies    atomic.Int64 // the part of used that adapters have made for their output
+	promised  atomic.Int64 // credit that producers have yet to spend
+	unspilled atomic.Int64 // accepted bytes that are not in spill files
+	_         cpu.CacheLinePad
 
 	// Senders wait for memory in a line, so a large message is not starved.
 	wanted atomic.Int64 // by the first in line

@@ -24,6 +24,7 @@ type destination struct {
 	durableSubs   atomic.Int32
 	journalled    atomic.Bool // whether any record may name it
 	thinned       atomic.Bool // whether some chunk is mostly settled
+	selective     atomic.Bool // whether a subscription has lately had a selector
 	usage
 	saved
 
@@ -149,7 +150,7 @@ func (d *destination) unsubscribe(s *subscription) {
 // addUnspilled accounts for bytes that would need disk space if they stayed.
 func (d *destination) addUnspilled(bytes int64) {
 	d.held.Add(bytes)
-	d.engine.unspilled.Add(bytes)
+	d.engine.budget.unspilled.Add(bytes)
 }
 
 // addStored accounts for a chunk that the lanes gain (1) or lose (-1).

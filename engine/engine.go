@@ -93,9 +93,8 @@ type Engine struct {
 	holdTimeout          time.Duration
 	maxDestinations      int
 
-	budget    budget
-	store     *store       // nil without a data directory
-	unspilled atomic.Int64 // accepted bytes that are not in spill files
+	budget budget
+	store  *store // nil without a data directory
 
 	cluster      Cluster
 	clusterState []byte // of the checkpoint that it was opened at

@@ -329,7 +329,7 @@ func checkEmpty(t testing.TB, e *Engine) {
 	eventually(t, "no batch or spill file is left", func() bool {
 		return e.budget.used.Load() == 0 && (e.store == nil || e.store.spill.Size() == 0)
 	})
-	if promised, unspilled := e.budget.promised.Load(), e.unspilled.Load(); promised != 0 || unspilled != 0 {
+	if promised, unspilled := e.budget.promised.Load(), e.budget.unspilled.Load(); promised != 0 || unspilled != 0 {
 		t.Fatalf("%d bytes are still promised and %d unspilled", promised, unspilled)
 	}
 	for d := range e.destinations() {

@@ -188,7 +188,7 @@ func (d *destination) journals(anyway bool) bool {
 func (p *Producer) opFor(l *lane, b *batch) publishOp {
 	o := publishOp{lane: l, batch: b, user: p.stream.user}
 	if l.dest.name.Kind.IsTopic() {
-		o.sender = p.client.sender
+		o.sender, o.sifted = p.client.sender, l.dest.sift(b)
 	}
 	if p.tx != nil {
 		o.staging = p.tx.stagingFor(l)

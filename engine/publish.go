@@ -24,6 +24,7 @@ type publishOp struct {
 	// These are not stored.
 	producer *Producer // to confirm it to
 	counted  bool      // in its queue's arriving
+	sifted   sifted
 }
 
 func (o *publishOp) encode(w *opWriter) {
@@ -96,13 +97,14 @@ func (d *destination) publish(o *publishOp) {
 	messages.reset()
 	messages.add(numbers)
 	var keys []stagedKey
+	var repeats seqSet
 	if o.keyWindow > 0 {
 		keys = l.keysOf(b, o.user, numbers.first, o.keyWindow)
 	}
 	if o.staging != nil {
 		o.staging.hide(l, messages, keys)
 	} else {
-		repeats := l.repeated(keys, o.keyTime)
+		repeats = l.repeated(keys, o.keyTime)
 		d.counts.Published += int64(b.Count) - messages.removeAll(&repeats, numbers)
 	}
 
@@ -115,7 +117,8 @@ func (d *destination) publish(o *publishOp) {
 		}
 		wanted := messages
 		if s.filter.Selector != nil {
-			wanted = d.match(s.filter, b, numbers.first, messages)
+			wanted = d.match(s.filter, o, numbers.first)
+			wanted.removeAll(&repeats, numbers)
 		}
 		n := c.owed.addAll(wanted, numbers)
 		t.owed += n
@@ -138,17 +141,6 @@ func (d *destination) publish(o *publishOp) {
 		d.delay(t, b.notBefore())
 	}
 	d.noteExpiry(t.expiry)
-}
-
-// match returns those of messages that pass a filter, until the next call.
-func (d *destination) match(f filter, b *batch, first uint64, messages *seqSet) *seqSet {
-	d.matched.reset()
-	for i, m := range b.views() {
-		if seq := first + uint64(i); f.matches(b, i, m, 0) && (!b.DedupKeys || messages.has(seq)) {
-			d.matched.addOne(seq)
-		}
-	}
-	return &d.matched
 }
 
 // dropSlowSubscribers ends the subscriptions, other than durable ones, that

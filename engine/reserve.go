@@ -43,7 +43,7 @@ func (s *store) spendReserve() error {
 // at leisure. It ignores failures: a broker works without one.
 func (s *store) fitReserve(mayShrink bool) {
 	e, have := s.engine, s.reserved.Load()
-	need := min(e.unspilled.Load(), s.journal.Stats().Unretired) + 2*e.budget.promised.Load() + 2*s.manifest.size + s.fileSize/8
+	need := min(e.budget.unspilled.Load(), s.journal.Stats().Unretired) + 2*e.budget.promised.Load() + 2*s.manifest.size + s.fileSize/8
 	room, _ := s.room()
 	want := min(2*need, journalSegments*s.fileSize, have+max(room/2, 0))
 	open := s.fs.Open
@@ -65,7 +65,7 @@ func (s *store) fitReserve(mayShrink bool) {
 
 // unreserved returns the space that the next checkpoints may need, beyond the reserve.
 func (s *store) unreserved() int64 {
-	return s.engine.unspilled.Load() + s.engine.budget.promised.Load() + s.fileSize/16 - s.reserved.Load()
+	return s.engine.budget.unspilled.Load() + s.engine.budget.promised.Load() + s.fileSize/16 - s.reserved.Load()
 }
 
 // journalDisk is the directory as the journal sees it: without the space that

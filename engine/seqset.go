@@ -174,6 +174,17 @@ func (s *seqSet) addAll(other *seqSet, within span) (added int64) {
 	return added
 }
 
+// addShifted adds each number of other, plus by.
+func (s *seqSet) addShifted(other *seqSet, by uint64) {
+	for _, p := range other.words {
+		for word := p.first + by/wordSize; word < p.end+by/wordSize; word++ {
+			low, high := p.value<<(by%wordSize), p.value>>(wordSize-by%wordSize)
+			s.update(wordOf(word, low), low)
+			s.update(wordOf(word+1, high), high)
+		}
+	}
+}
+
 // removeAll removes what other has within a span, and returns how much s had.
 func (s *seqSet) removeAll(other *seqSet, within span) (removed int64) {
 	if !s.empty() {

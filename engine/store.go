@@ -126,7 +126,7 @@ func (s *store) room() (int64, shortage) {
 
 func (s *store) spare() int64 {
 	// A promised byte may need the journal and a spill file at once.
-	taken := s.spill.Size() + s.reserved.Load() + s.engine.unspilled.Load() + 2*s.engine.budget.promised.Load()
+	taken := s.spill.Size() + s.reserved.Load() + s.engine.budget.unspilled.Load() + 2*s.engine.budget.promised.Load()
 	return s.capacity() - taken - max(s.journal.Stats().DiskBytes-journalSegments*s.fileSize, 0)
 }
 
