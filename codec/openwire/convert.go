@@ -123,6 +123,11 @@ func (c *Converter) properties(v *codec.View, marshalled []byte) error {
 const textLengthSize = 4
 
 func (c *Converter) body(v *codec.View, m *Message, e *extra, limit int) (err error) {
+	if m.Type == TypeBlobMessage && len(m.BlobURL) > 0 && isNative(m.BlobURL) {
+		// Other protocols have no blobs, and can only be told where it is.
+		v.Kind, v.Body = codec.TextBody, m.BlobURL
+		return codec.CheckBodySize(len(v.Body), limit)
+	}
 	if m.Type == TypeMessage || m.Type == TypeBlobMessage {
 		v.Kind = codec.NoBody
 		return nil

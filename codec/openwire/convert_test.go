@@ -37,7 +37,7 @@ func TestJavasMessagesBecomeNative(t *testing.T) {
 			"float": float32(1.5), "double": 2.5, "bytes": []byte{9}, mixed: mixed, "map": map[string]any{"list": []any{mixed, nil}},
 		}, []any{mixed, codec.Char('c'), int32(3), []byte{9}, nil}, "java-object:\xac\xed\x00\x05t\x00\x06object\x79")
 	}
-	want = append(want, "none:", "bytes:", map[string]any{}, []any{}, "java-object:", "none:")
+	want = append(want, "none:", "bytes:", map[string]any{}, []any{}, "java-object:", "text:file:/blob")
 	for _, r := range recordings(t) {
 		messages := r.messages(t)
 		if len(messages) != len(want) || !messages[9].Compressed {

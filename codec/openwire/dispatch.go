@@ -163,10 +163,10 @@ func originalDestination(properties []byte) Destination {
 // content writes the field that holds the body, and returns the type of message
 // that reads it. If it also returns the body, that is yet to be sent after it.
 func (w *writer) content(v *codec.View, e *extra, referenceSize int) (t Type, body []byte) {
-	if len(v.Body) == 0 {
+	if e.has(isBlob) {
+		t = TypeBlobMessage
+	} else if len(v.Body) == 0 {
 		switch {
-		case v.Kind == codec.NoBody && e.has(isBlob):
-			t = TypeBlobMessage
 		case v.Kind == codec.NoBody:
 			t = TypeMessage
 		case v.Kind == codec.TextBody && e.has(nullText):
