@@ -18,7 +18,7 @@ import (
 
 // fill puts count messages in a queue, one to a batch.
 func fill(b *wire.Broker, queue string, count, size int) {
-	c := b.Connect()
+	c := b.Connect().KeepAlive() // making a large message can outlast a short heartbeat
 	p, body := c.Produce(1, queue), strings.Repeat("x", size)
 	for range count - 1 {
 		p.Post(body)

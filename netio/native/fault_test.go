@@ -182,7 +182,7 @@ func TestTooManyWaitingSyncs(t *testing.T) {
 }
 
 func TestCreditForALargeMessageThatNeverComesIsTakenBack(t *testing.T) {
-	broker := wire.Start(t, wire.Options{Heartbeat: 20 * time.Millisecond})
+	broker := wire.Start(t, wire.Options{Heartbeat: 150 * time.Millisecond})
 	c := broker.Connect().KeepAlive()
 	c.Do(codec.Request{Op: codec.OpProduce, Link: 1, Destination: "q"})
 	c.Send(wire.Counts(codec.FrameWant, 1, 32<<20, 0))

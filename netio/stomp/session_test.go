@@ -205,7 +205,7 @@ func TestHeartbeats(t *testing.T) {
 }
 
 func TestAClientWithNoHeartbeatsMayBeSilent(t *testing.T) {
-	w := wiretest.Start(t, wiretest.Options{Transport: wiretest.TCP, Heartbeat: 20 * time.Millisecond, Protocol: stomp.Protocol("test")})
+	w := wiretest.Start(t, wiretest.Options{Transport: wiretest.TCP, Heartbeat: 150 * time.Millisecond, Protocol: stomp.Protocol("test")})
 	b := &broker{w, t, w.Addr().String(), "q"}
 	c := b.connect()
 	b.dial().refused("sent nothing") // it has not said that it sends none

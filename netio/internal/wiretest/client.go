@@ -40,9 +40,10 @@ func NewClient(t testing.TB, conn io.ReadWriteCloser) *Client {
 
 // TrySend writes frames in one piece.
 func (c *Client) TrySend(frames ...[]byte) error {
+	joined := bytes.Join(frames, nil) // first, or a large frame would hold up KeepAlive
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, err := c.Conn.Write(bytes.Join(frames, nil))
+	_, err := c.Conn.Write(joined)
 	return err
 }
 
