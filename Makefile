@@ -7,7 +7,7 @@ include bench/interop/interop.mk
 -include examples/examples.mk
 
 .DEFAULT_GOAL := build
-.PHONY: peers jms build cluster dist test race interop examples lint bench compare compare-jms clean
+.PHONY: peers jms build cluster dist test race interop examples lint bench floor compare compare-jms clean
 
 build: ## bin/spillway
 	go build -o bin/spillway ./cmd/spillway
@@ -44,6 +44,9 @@ lint: $(TOOLS)/lint/bin/golangci-lint
 
 bench: build $(lastword $(JMS_CLIENTS)) ## each way of using the broker through each interface, worst first; ARGS='-only stomp' narrows it
 	go run ./bench/matrix $(ARGS)
+
+floor: build ## Spillway beside a bare relay, where round trips and syncs set the limit
+	go run ./bench/floor $(ARGS)
 
 compare: build peers ## measure beside other brokers, into results/published/; ARGS='-only durable' narrows it
 	go run ./bench/compare $(ARGS)

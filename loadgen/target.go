@@ -34,6 +34,9 @@ type Target struct {
 	secrets []string
 }
 
+// NewTarget returns a target that a driver of the caller's own reaches.
+func NewTarget(name string, open driver.Opener) Target { return Target{Name: name, open: open} }
+
 // URL returns the target as it was given, but with no secret: a password that
 // was in it becomes password_env=PASSWORD.
 func (t Target) URL() string { return t.url }
