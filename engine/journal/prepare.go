@@ -15,8 +15,9 @@ const (
 	// firstSize is the size of segments until traffic calls for more.
 	firstSize = 256 << 10
 	// fillStep is how many zeros are written between syncs, and so the most that
-	// a commit finds ahead of it at the disk.
-	fillStep = 1 << 20
+	// a commit finds ahead of it at the disk. Traffic that outruns such steps comes
+	// in large groups, which lose little by growing their file themselves.
+	fillStep = 128 << 10
 )
 
 // prepareLoop is the preparer: it does all the file work that a commit need not
