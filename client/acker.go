@@ -12,7 +12,7 @@ const (
 	prefetchBytes = 4 << 20
 
 	// The default prefetch doubles while a quarter of it lasts under quickPace
-	// and halves while that takes over slowPace.
+	// and halves while that takes over slowPace, waits for the broker aside.
 	firstPrefetch = 8
 	maxPrefetch   = 1 << 16
 	quickPace     = 25 * time.Millisecond
@@ -36,6 +36,8 @@ type acker struct {
 	prefetch   atomic.Uint64
 	timerSet   atomic.Bool
 	timer      *time.Timer
+	created    time.Time
+	fedAt      atomic.Int64 // how long after that a delivery last found the consumer with nothing to do
 
 	// The program's side.
 	reportAt        uint64
@@ -53,7 +55,7 @@ type acker struct {
 }
 
 func (a *acker) init(c *Consumer) {
-	a.consumer = c
+	a.consumer, a.created = c, time.Now()
 	a.prefetch.Store(firstPrefetch)
 	a.timer = time.AfterFunc(maxAckDelay, func() {
 		a.timerSet.Store(false)
@@ -103,6 +105,13 @@ func (a *acker) schedule(finished uint64, now bool) {
 }
 
 func quarter(n uint64) uint64 { return max(n/4, 1) }
+
+// arrive records a delivery that follows so many messages.
+func (a *acker) arrive(earlier uint64) {
+	if earlier == a.finished() {
+		a.fedAt.Store(int64(time.Since(a.created)))
+	}
+}
 
 // free records that a delivery of size bytes is used up.
 func (a *acker) free(size int) {
@@ -205,7 +214,7 @@ func (a *acker) adjustPrefetch() uint64 {
 	case a.grantedAt.IsZero():
 	case pace < quickPace:
 		prefetch = min(2*prefetch, maxPrefetch)
-	case pace > slowPace:
+	case min(pace, now.Sub(a.created)-time.Duration(a.fedAt.Load())) > slowPace:
 		prefetch = max(prefetch/2, 1)
 	}
 	a.grantedAt = now

@@ -125,6 +125,7 @@ func (c *Consumer) arrive(d *delivery) {
 	c.mu.Lock()
 	d.Tag += c.acks.base
 	c.backlog = append(c.backlog, *d)
+	c.acks.arrive(c.arrived.Load())
 	c.arrived.Add(uint64(d.Count))
 	c.arrivedBytes += int64(len(d.Messages))
 	c.mu.Unlock()
