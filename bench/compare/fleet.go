@@ -54,7 +54,7 @@ func alone(launch func(context.Context, peers.Options) (*peers.Peer, error)) fun
 
 func newFleet(o *options, root string) *fleet {
 	var (
-		k         = &server{launch: alone(peers.Kafka), warmUp: [][]string{{"throughput"}, {"sync-send"}, {"latency"}}}
+		k         = &server{launch: alone(peers.Kafka), warmUp: [][]string{{"throughput"}, {"sync-send"}, {"latency"}, {"durable"}, {"fan-out"}, {"throughput", "--size", "1KiB"}, {"durable"}, {"throughput"}, {"throughput"}}}
 		rabbit    = &server{launch: alone(peers.RabbitMQ)}
 		n         = &server{launch: alone(peers.NATS)}
 		nSynced   = &server{launch: alone(peers.NATS), synced: true}

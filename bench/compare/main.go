@@ -70,9 +70,12 @@ func (o *options) run(ctx context.Context) error {
 
 func (o *options) compare(ctx context.Context, f *fleet, c comparison) error {
 	args := slices.Concat([]string{"compare"}, c.args, []string{"--json", o.path(c.name + ".json")})
-	if c.once {
+	switch c.length {
+	case once:
 		args = append(args, "--rounds", "1")
-	} else {
+	case counted:
+		args = append(args, "--rounds", fmt.Sprint(o.rounds))
+	case timed:
 		args = append(args, "--rounds", fmt.Sprint(o.rounds), "--duration", o.duration.String())
 	}
 	for _, t := range c.targets {

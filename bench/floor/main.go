@@ -1,6 +1,6 @@
 // Command floor measures what this machine allows any broker, where round trips
 // and syncs decide: it plays those scenarios on a bare relay and on Spillway in
-// turn. `make floor` runs it.
+// turn. `make floor` runs it. Arguments are the URLs of further targets.
 package main
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"regexp"
@@ -62,7 +63,7 @@ func measure(urls []string, spillway string, only *regexp.Regexp, rounds int, du
 		return err
 	}
 	targets = append(targets, loadgen.NewTarget("bare", openBare))
-	fmt.Printf("%-16s %-28s %10s %9s %9s\n", "scenario", "target", "messages/s", "p50", "p99")
+	fmt.Printf("%-16s %-12s %10s %13s %9s %9s\n", "scenario", "target", "messages/s", "CPU a message", "p50", "p99")
 	for _, row := range rows {
 		if !only.MatchString(row.name) {
 			continue
@@ -89,7 +90,7 @@ func measure(urls []string, spillway string, only *regexp.Regexp, rounds int, du
 }
 
 func printMedians(row, target string, runs []results.Run) error {
-	var rate, p50, p99 []float64
+	var rate, cpu, p50, p99 []float64
 	for _, run := range runs {
 		if run.Target != target {
 			continue
@@ -98,13 +99,19 @@ func printMedians(row, target string, runs []results.Run) error {
 			return errors.New(target + ": " + run.Verdict())
 		}
 		rate, p50, p99 = append(rate, *run.Throughput), append(p50, run.Latency.P50), append(p99, run.Latency.P99)
+		if run.Broker != nil {
+			cpu = append(cpu, 1e6*run.Broker.CPUSeconds/float64(run.Sent))
+		}
 	}
-	fmt.Printf("%-16s %-28s %10.0f %9s %9s  (p99 from %s to %s)\n", row, target, median(rate),
+	fmt.Printf("%-16s %-12s %10.0f %10.1f µs %9s %9s  (p99 from %s to %s)\n", row, target, median(rate), median(cpu),
 		results.Micros(median(p50)), results.Micros(median(p99)), results.Micros(slices.Min(p99)), results.Micros(slices.Max(p99)))
 	return nil
 }
 
 func median(values []float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
 	slices.Sort(values)
 	return values[len(values)/2]
 }
