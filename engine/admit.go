@@ -148,61 +148,51 @@ func (p *Producer) makeRoom(n uint64) (taken uint64, refusal *codec.Error) {
 	if p.dest.retired.Load() {
 		return 0, codec.Errorf(codec.CodeNotFound, "%v has been deleted", p.dest.name)
 	}
-	p.counted = p.counted[:0]
+	p.lockBounded()
+	var tightest *destination
+	for _, d := range p.counted {
+		if room := uint64(max(d.free(), 0)); room < n {
+			n, tightest = room, d
+		}
+	}
+	for _, d := range p.counted {
+		if d.arriving += int64(n); d == tightest {
+			refusal = d.holdBack(p)
+		}
+		d.unlock()
+	}
+	if tightest != nil {
+		p.waitAt(tightest)
+	}
+	return n, refusal
+}
+
+// lockBounded sets counted to the queues that p's batches go to and that have a
+// maximum length, and locks them all, so that none sets room aside that another
+// lacks. Nothing else locks two destinations, and a topic's queues have one order.
+func (p *Producer) lockBounded() {
 	queues := []*destination{p.dest}
 	if name := p.dest.name; name.Kind == codec.Topic && strings.HasPrefix(name.Name, virtualTopicPrefix) {
 		p.dest.engine.naming.RLock()
 		queues = p.routes.of(p.dest)
 		p.dest.engine.naming.RUnlock()
 	}
-	var tightest *destination
+	p.counted = p.counted[:0]
 	for _, d := range queues {
 		if d.policy().MaxLength == 0 {
 			continue
 		}
-		fit, counted, why := d.makeRoom(p, n)
-		if fit < n {
-			for _, roomier := range p.counted {
-				roomier.giveBack(p, n-fit)
-			}
-			n, tightest, refusal = fit, d, why
-		}
-		if counted {
+		if d.lock(); d.policy().MaxLength == 0 || d.retired.Load() { // a reload has just lifted it, or it has just been deleted
+			d.unlock()
+		} else {
 			p.counted = append(p.counted, d)
 		}
 	}
-	if tightest != nil {
-		p.waitAt(tightest)
-	}
-	if refusal != nil {
-		tightest.lock()
-		tightest.counts.Refused++
-		tightest.unlock()
-	}
-	return n, refusal
 }
 
-// waitAt leaves the queue that p has waited at, unless that is d.
-func (p *Producer) waitAt(d *destination) {
-	if last := p.waitsAt; last != nil && last != d {
-		last.giveBack(p, 0) // it may have been woken for room that it has not used
-	}
-	p.waitsAt = d
-}
-
-// makeRoom returns how many of n messages d takes now, and whether it has
-// counted them as arriving. If that is not all, p is refused or will be woken.
-func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted bool, refusal *codec.Error) {
-	d.lock()
-	defer d.unlock()
-	limit := d.policy().MaxLength
-	if limit == 0 || d.retired.Load() { // a reload has just lifted it, or it has just been deleted
-		return n, false, nil
-	}
-	taken = min(n, uint64(max(d.free(), 0)))
-	d.arriving += int64(taken)
-	switch {
-	case taken == n:
+// holdBack refuses p, which d has no room for, or lists it to be woken.
+func (d *destination) holdBack(p *Producer) (refusal *codec.Error) {
+	switch limit := d.policy().MaxLength; {
 	case d.policy().RefuseWhenFull:
 		refusal = codec.Errorf(codec.CodeFull, "%v is full: its maximum length is %d", d.name, limit)
 	case p.tx != nil && p.tx.hasSent() && d.onlyUncommitted():
@@ -210,16 +200,21 @@ func (d *destination) makeRoom(p *Producer, n uint64) (taken uint64, counted boo
 	case !slices.Contains(d.blocked, p):
 		d.blocked = append(d.blocked, p)
 	}
-	return taken, true, refusal
+	if refusal != nil {
+		d.counts.Refused++
+	}
+	return refusal
 }
 
-// giveBack offers others the room for n messages that p will not send, and its place in the line.
-func (d *destination) giveBack(p *Producer, n uint64) {
-	d.lock()
-	defer d.unlock()
-	d.arriving -= int64(n)
-	d.blocked = slices.DeleteFunc(d.blocked, p.is)
-	d.unblock()
+// waitAt leaves the queue that p has waited at, unless that is d.
+func (p *Producer) waitAt(d *destination) {
+	if last := p.waitsAt; last != nil && last != d {
+		last.lock()
+		last.blocked = slices.DeleteFunc(last.blocked, p.is)
+		last.unblock() // p may have been woken for room that it has not used
+		last.unlock()
+	}
+	p.waitsAt = d
 }
 
 func (d *destination) free() int64 { return d.policy().MaxLength - d.subs[0].backlog - d.arriving }

@@ -97,3 +97,27 @@ func TestSendersOfAVirtualTopicShareItsQueuesRoom(t *testing.T) {
 	all.Wait()
 	expectBacklogs(t, e, 0, 0)
 }
+
+func TestWaitingForOneVirtualQueueTakesNoRoomInAnother(t *testing.T) {
+	cfg := small(disktest.New())
+	cfg.Policies = []Policy{{Destination: roomyQueue, MaxLength: 5, RefuseWhenFull: true}, {Destination: tightQueue, MaxLength: 3}}
+	e := start(t, cfg)
+	defer stop(t, e)
+	newSender(e, tightQueue).send(t, 1, shape{count: 3})
+	var all sync.WaitGroup
+	for range 4 {
+		s := newSender(e, virtualOrders)
+		if err := s.trySend(t, shape{count: 5}); err != nil {
+			t.Error(err)
+		}
+		all.Go(func() {
+			for range 20_000 {
+				if why := s.Poll().Rejection; why != nil {
+					t.Error(why)
+				}
+			}
+		})
+	}
+	all.Wait()
+	expectBacklogs(t, e, 0, 3)
+}
