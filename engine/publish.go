@@ -75,6 +75,7 @@ func (o *publishOp) abandon() {
 
 func (o *publishOp) apply() {
 	op := *o // the batch, and o within it, may be recycled as soon as it is in the lane
+	o.sifted = sifted{}
 	end, cost := op.batch.First.Seq+uint64(op.batch.Count), op.batch.cost()
 	if op.stream != nil {
 		(&streamOp{op.stream, end, true}).apply()
@@ -82,6 +83,9 @@ func (o *publishOp) apply() {
 	d := op.lane.dest.lockToChange(op.lane.durable)
 	d.publish(&op)
 	d.unlock()
+	if op.sifted.memory > 0 {
+		d.engine.budget.free(op.sifted.memory)
+	}
 	if op.producer != nil {
 		op.producer.commit(end, cost)
 	}

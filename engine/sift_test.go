@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -48,5 +49,43 @@ func TestSelectorsOnATopicPickTheSameFromBatchesOfAnySize(t *testing.T) {
 		if got := ids(sub.take(len(want))); !slices.Equal(got, want) {
 			t.Errorf("subscriber %d got %v, want %v", i, got, want)
 		}
+	}
+}
+
+func TestSiftingKeepsNoMemoryOutsideTheBudget(t *testing.T) {
+	const selectors, batches, limit = 300, 400, 8 << 20
+	fs, prices := disktest.New(), topic("prices")
+	e := start(t, Config{FS: fs, MemoryLimit: limit})
+	defer stop(t, e)
+	for i := range selectors {
+		newReceiverWith(t, e, ConsumerOptions{From: prices, Selector: fmt.Sprint("JMSPriority < ", 10+i), Durable: true, Shared: true, Subscription: fmt.Sprint("s", i)})
+	}
+	s, sh := newSender(e, prices), shape{count: siftFrom, size: 8}
+	s.send(t, 1, sh)
+	must(0, s.Want(int64(batches*(len(s.encode(sh))+codec.BatchOverhead)), 0))
+	s.poll()
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before, slow := heap(), make(chan struct{})
+	fs.SetHook(func(op disktest.Op) error {
+		if op.Kind == disktest.OpSync {
+			<-slow
+		}
+		return nil
+	})
+	for range batches {
+		s.publish(sh, s.encode(sh))
+	}
+	if grown := heap() - before; grown > limit {
+		t.Errorf("batches that wait for the journal take %d bytes", grown)
+	}
+	close(slow)
+	s.flush(t)
+	if grown, used := heap()-before, e.budget.used.Load(); grown > limit/2 || used > limit/8 {
+		t.Errorf("a backlog takes %d bytes, and %d of the budget", grown, used)
 	}
 }
