@@ -161,10 +161,11 @@ func (r *Replica) SpareDisk() int64 { return r.store.spare() }
 func (r *Replica) Failure() error { return r.store.failure() }
 
 // Overfull reports that nothing more may be replayed until spilling works again.
-// It allows what a single node's recovery may need: a whole journal in memory.
+// It allows what a single node's recovery may need: a whole journal in memory. A leader
+// is bounded by its producers' credit, and must go on applying the acks that make room.
 func (r *Replica) Overfull() bool {
 	s := r.store
-	return s.spillErr.get() != nil && s.engine.budget.used.Load() > s.engine.budget.limit()+journalSegments*s.fileSize
+	return s.engine.Following() && s.spillErr.get() != nil && s.engine.budget.used.Load() > s.engine.budget.limit()+journalSegments*s.fileSize
 }
 
 // clusterOp keeps [Cluster.State] in a manifest. It is never in a backup.
