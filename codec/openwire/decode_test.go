@@ -92,7 +92,6 @@ func TestRepliesDecode(t *testing.T) {
 		{openwire.AppendProducerAck(nil, producer, 1030), openwire.Command{Type: openwire.TypeProducerAck, ProducerAck: openwire.ProducerAck{producer, 1030}}},
 		{openwire.AppendNullDispatch(nil, consumer, orders), openwire.Command{Type: openwire.TypeMessageDispatch, Dispatch: openwire.MessageDispatch{Consumer: consumer, Destination: orders}}},
 		{openwire.AppendKeepAlive(nil), openwire.Command{Type: openwire.TypeKeepAliveInfo}},
-		{openwire.AppendShutdown(nil), openwire.Command{Type: openwire.TypeShutdownInfo}},
 		{openwire.AppendBrokerInfo(nil, "id", "name", "url"), openwire.Command{Type: openwire.TypeBrokerInfo}},
 	} {
 		if got := decode(t, c.frame, 12); !reflect.DeepEqual(*got, c.want) {

@@ -50,12 +50,6 @@ func AppendKeepAlive(b []byte) []byte {
 	return w.end()
 }
 
-// AppendShutdown appends the notice that the broker is stopping.
-func AppendShutdown(b []byte) []byte {
-	w := begin(b, TypeShutdownInfo)
-	return w.end()
-}
-
 // AppendNullDispatch appends the dispatch that ends a browse, or a pull that found nothing.
 func AppendNullDispatch(b []byte, consumer ConsumerID, destination Destination) []byte {
 	w := begin(b, TypeMessageDispatch)
