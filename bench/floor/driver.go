@@ -104,7 +104,8 @@ func (b *bare) Producer(ctx context.Context, confirmed func(total, failed uint64
 	p := &producer{conn: conn, confirms: b.dir != "", await: b.spec.AwaitConfirm, confirmed: confirmed}
 	if p.confirms && !p.await {
 		go func() {
-			for p.readConfirm() == nil {
+			for err := error(nil); err == nil; {
+				err = p.readConfirm()
 			}
 		}()
 	}

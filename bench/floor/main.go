@@ -1,6 +1,7 @@
-// Command floor measures what this machine allows any broker, where round trips
-// and syncs decide: it plays those scenarios on a bare relay and on Spillway in
-// turn. `make floor` runs it. Arguments are the URLs of further targets.
+// Command floor measures what round trips and syncs cost on this machine: it plays
+// the scenarios that they decide on a bare relay and on Spillway in turn. The relay
+// is a reference and no strict bound, since it neither spins nor holds a sync back
+// for more senders. `make floor` runs it. Arguments are the URLs of further targets.
 package main
 
 import (
