@@ -389,3 +389,63 @@ func TestOneUsersSendsAreNeverTakenForRepeatsOfAnothers(t *testing.T) {
 		expectBrowse(t, connect(t, broker), queue, "ann 1", "ann's key", "bob 1000", "ann 2", "bob's key")
 	})
 }
+
+func TestNoUserCanGiveAMessageTheIDOfAnothers(t *testing.T) {
+	t.Parallel()
+	broker := securedBroker(t, tenant("ann", "q"), tenant("bob", "q"))
+	loginOpenWire(t, broker, "ann", "same").send(1, "ann's")
+	loginOpenWire(t, broker, "bob", "same").send(1, "bob's")
+	c := must(connect(t, broker).Session().Consumer(bounded(t), client.Queue("q")))
+	if first, second := must(c.Receive(bounded(t))), must(c.Receive(bounded(t))); first.ID.Stream == second.ID.Stream {
+		t.Errorf("both have the stream %x", first.ID.Stream)
+	}
+}
+
+func TestARequeueDoesNotSearchAnothersDeadLetters(t *testing.T) {
+	t.Parallel()
+	shop := tenant("shop", "DLQ")
+	shop.Send = patterns("bank")
+	broker := securedBroker(t, shop, tenant("bank", "bank", "DLQ"))
+	bank := login(t, broker, "bank")
+	post(t, bank, client.Queue("bank"), &client.Message{Properties: client.PropertiesOf(map[string]any{"card": "4111"})})
+	kill(t, bank, client.Queue("bank"))
+	awaitDeadLetters(t, bank, 1)
+	if n := must(login(t, broker, "shop").Requeue(bounded(t), deadLetters, "card LIKE '4%'")); n != 0 {
+		t.Error("the shop has learnt of a property")
+	}
+	if n := must(bank.Requeue(bounded(t), deadLetters, "")); n != 1 {
+		t.Errorf("the bank requeued %d", n)
+	}
+}
+
+func TestADeadLetterThatIsRequeuedToWhereItIsStaysItsOwners(t *testing.T) {
+	t.Parallel()
+	broker := securedBroker(t, tenant("bank", "topic://rates", "DLQ"), tenant("shop", "DLQ"))
+	bank, rates := login(t, broker, "bank"), client.Topic("rates")
+	// It has no room for the history of a subscription, but for that of a queue.
+	crowded := client.Text("rate")
+	for crowded.Properties.Len() < codec.MaxProperties-2 {
+		crowded.Properties.Set(fmt.Sprint("p", crowded.Properties.Len()), true)
+	}
+	ok(t, must(bank.Session().Consumer(bounded(t), rates, client.Durable("s"))).Close())
+	post(t, bank, rates, crowded)
+	kill(t, bank, rates, client.Durable("s"))
+	kill(t, bank, deadLetters)
+	for ctx := bounded(t); must(bank.Requeue(ctx, deadLetters, "")) == 0; {
+		continue
+	}
+	expectBrowse(t, login(t, broker, "shop"), deadLetters)
+	expectBrowse(t, bank, deadLetters, "rate")
+}
+
+func TestTheDeadLettersOfATemporaryQueueAreItsMakers(t *testing.T) {
+	t.Parallel()
+	broker := securedBroker(t, tenant("ann", "DLQ"), tenant("bob", "DLQ"))
+	ann := login(t, broker, "ann")
+	queue := must(ann.TemporaryQueue(bounded(t)))
+	post(t, ann, queue, client.Text("reply"))
+	kill(t, ann, queue)
+	awaitDeadLetters(t, ann, 1)
+	expectBrowse(t, login(t, broker, "bob"), deadLetters)
+	expectBrowse(t, ann, deadLetters, "reply")
+}

@@ -1,12 +1,19 @@
 package engine
 
-import "github.com/spillway-mq/spillway/codec"
+import (
+	"strings"
+
+	"github.com/spillway-mq/spillway/codec"
+)
 
 // Every destination without a policy shares one dead-letter queue, so a right on
 // it must not reach what came from the others. Its batches have where they died
 // as their origin, which no sender can set. Any other dead-letter queue is the
 // operator's choice, and has the rights of any queue.
 var sharedDeadLetters = codec.Destination{Name: DefaultDeadLetterQueue}
+
+// A temporary destination has no rights to go by, so its origin is this and its maker.
+const temporaryOrigin = "user:"
 
 // mayEverywhere reports whether u has a right on every queue and topic.
 func (u *User) mayEverywhere(right Right) bool {
@@ -29,8 +36,41 @@ func (u *User) mayRead(dead *batch) bool {
 	if dead.origin == "" {
 		return true
 	}
+	if maker, ok := strings.CutPrefix(dead.origin, temporaryOrigin); ok {
+		return maker == u.Name
+	}
 	origin, err := codec.ParseDestination(dead.origin)
 	return err == nil && u.mayReceive(origin)
+}
+
+// mayRequeue keeps a selector from searching what a may neither read nor manage.
+func (a *Access) mayRequeue(from codec.Destination, dead *batch) bool {
+	u := a.rights()
+	if from != sharedDeadLetters || u == nil || u.mayRead(dead) {
+		return true
+	}
+	origin, err := codec.ParseDestination(dead.origin)
+	return err == nil && u.may(Manage, origin)
+}
+
+// originInShared returns the origin that a message of b gets when it moves from d
+// to the shared dead-letter queue.
+func (d *destination) originInShared(b *batch) string {
+	switch {
+	case d.name == sharedDeadLetters:
+		return b.origin
+	case d.name.Kind.IsTemporary():
+		return temporaryOrigin + d.maker.User()
+	}
+	return d.sourceOf(b).String()
+}
+
+// sourceOf returns d's name, or if that is a wildcard, the topic that b was sent to.
+func (d *destination) sourceOf(b *batch) codec.Destination {
+	if d.isPattern {
+		return codec.Destination{Kind: d.name.Kind, Name: b.origin}
+	}
+	return d.name
 }
 
 // checkDiscard is for a purge or a deletion, which does not look at messages.

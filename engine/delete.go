@@ -59,7 +59,8 @@ func (c *Client) Purge(name codec.Destination) (purged int64, err error) {
 
 // Delete removes a destination and its messages, unless it has a consumer, a
 // durable subscription or, if it is not temporary, a producer. One that a policy
-// names comes back empty. [Engine.Sync] tells when that is final.
+// names, or that a virtual pattern needs, comes back empty. [Engine.Sync] tells
+// when that is final.
 func (c *Client) Delete(name codec.Destination) error {
 	e := c.engine
 	d, err := c.findToDiscard(name)
@@ -75,6 +76,7 @@ func (c *Client) Delete(name codec.Destination) error {
 	if d.policy().Destination == name && !name.IsPattern() {
 		e.destination(name)
 	}
+	e.restoreVirtual(name)
 	return nil
 }
 

@@ -135,7 +135,7 @@ func newEngine(cfg Config) *Engine {
 		logins:               logins{hashing: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), turns: map[turnKey]*turn{}},
 		stagings:             map[uint64]*staging{},
 		registry: registry{
-			byName: map[codec.Destination]*destination{}, subscriptions: map[subscriptionName]*subscription{},
+			byName: map[codec.Destination]*destination{}, subscriptions: map[subscriptionName]*subscription{}, subscribers: map[string]bool{},
 			identities: map[string]*identity{}, clientIDs: map[userClientID]*identity{}, virtualQueues: map[codec.Destination][]*destination{},
 			temporaryNames: map[*Access]map[codec.Destination]struct{}{}, temporaryWatches: map[*TemporaryWatch]struct{}{},
 		},
@@ -144,7 +144,7 @@ func newEngine(cfg Config) *Engine {
 	e.setUsers(cfg.Users)
 	rand.Read(e.logins.key[:])
 	e.reaper = reaper{engine: e, stop: make(chan struct{})}
-	e.streams = streams{budget: &e.budget, byKey: map[streamKey]*stream{}}
+	e.streams = streams{budget: &e.budget, hasUsers: e.HasUsers, byKey: map[streamKey]*stream{}, owners: map[string]bool{}}
 	e.durableKeys.engine, e.volatileKeys.engine = e, e
 	return e
 }
@@ -169,6 +169,7 @@ func open(cfg Config) (*Engine, error) {
 // run follows recovery.
 func (e *Engine) run() {
 	e.running.Store(true)
+	e.completeVirtual()
 	e.following.Store(false)
 	for d := range e.destinations() {
 		d.onAlarm()

@@ -86,8 +86,8 @@ func (d *destination) afterMoves(done func(error)) bool {
 // Requeue sends the dead letters that wait in a queue, and that match a
 // selector, back to where they came from. One whose subscription or temporary
 // destination is gone stays, and so does one from where the client may neither
-// send nor manage. done, which must not block, gets their number once
-// that is final.
+// send nor manage, or that [Access.mayRequeue] keeps from it. done, which must
+// not block, gets their number once that is final.
 func (client *Client) Requeue(from codec.Destination, selector string, done func(int64, error)) error {
 	by, err := compileFilter(selector, false)
 	if err != nil {

@@ -36,14 +36,17 @@ func (w *mover) take(b *batch, index int, v *codec.View, seq uint64) {
 	}
 	var m codec.Message
 	_ = v.CopyHeaders(&m) // it was validated on arrival
-	to, ok := target{}, true
+	from, to, ok := w.cursor.sub.dest, target{}, true
 	if w.requeue == nil {
 		to = w.markDead(&m, b)
-	} else if ok = w.requeue.filter.matches(b, index, v, 0); ok {
+	} else if ok = w.requeue.access.mayRequeue(from.name, b) && w.requeue.filter.matches(b, index, v, 0); ok {
 		to, ok = w.revive(&m)
 	}
 	if !ok {
 		return
+	}
+	if to.dest == sharedDeadLetters {
+		to.died = from.originInShared(b)
 	}
 	out := *v
 	out.Properties, out.Expiry, out.DeliveryTime = m.Properties.Encoded(), 0, 0
@@ -79,13 +82,9 @@ func (w *mover) keepsOrigin() bool {
 
 func (w *mover) markDead(m *codec.Message, b *batch) target {
 	s := w.cursor.sub
-	origin := s.dest.name
-	if s.dest.isPattern {
-		origin.Name = b.origin
-	}
 	m.Properties.Set(codec.PropertyFailureCause, w.reason)
 	if _, again := m.Properties.Get(codec.PropertyOriginalDestination); !again || !w.keepsOrigin() {
-		m.Properties.Set(codec.PropertyOriginalDestination, origin.String())
+		m.Properties.Set(codec.PropertyOriginalDestination, s.dest.sourceOf(b).String())
 	}
 	if s.name.durable {
 		m.Properties.Set(codec.PropertyOriginalSubscription, s.name.name)
@@ -95,13 +94,7 @@ func (w *mover) markDead(m *codec.Message, b *batch) target {
 	if !m.Expiry.IsZero() {
 		m.Properties.Set(codec.PropertyOriginalExpiry, m.Expiry.UnixMilli())
 	}
-	to := target{dest: codec.Destination{Name: s.dest.policy().DeadLetterQueue}}
-	if origin == sharedDeadLetters && to.dest == origin {
-		to.died = b.origin
-	} else if to.dest == sharedDeadLetters {
-		to.died = origin.String()
-	}
-	return to
+	return target{dest: codec.Destination{Name: s.dest.policy().DeadLetterQueue}}
 }
 
 func setUnlessEmpty(m *codec.Message, property, value string) {

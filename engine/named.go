@@ -91,11 +91,10 @@ func (f filter) matches(b *batch, index int, v *codec.View, redeliveries int32) 
 func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionName, t terms) error {
 	e := client.engine
 	e.naming.Lock()
-	s := client.ownSubscription(name)
+	s, err := client.ownSubscription(name)
 	var replaced *subscription
 	if s != nil {
-		same := s.dest == d && s.filter.source == t.filter.source && s.isNoLocal() == (t.noLocal != 0)
-		var err error
+		same := s.dest == d && s.filter.source == t.filter.source && (s.leftOut() != 0) == (t.noLocal != 0)
 		switch active := s.consumerCount() > 0; {
 		case !client.mayEnd(s):
 			err = errForeign(name.name)
@@ -109,13 +108,13 @@ func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionNa
 			e.log.Warn("a durable subscription was opened on other terms, so its backlog is dropped", "subscription", name.name)
 			replaced, s = s, nil
 			e.retire(replaced)
-		case s.owner == "" && client.user != "":
-			e.adopt(&adoptOp{s, client.user, t.noLocal})
+		default:
+			e.adopt(s, client.user, t.noLocal)
 		}
-		if err != nil {
-			e.naming.Unlock()
-			return err
-		}
+	}
+	if err != nil {
+		e.naming.Unlock()
+		return err
 	}
 	if s == nil {
 		s = e.addNamed(d, name, t)
@@ -147,7 +146,7 @@ func (e *Engine) addNamed(d *destination, name subscriptionName, t terms) *subsc
 	defer d.unlock()
 	s := d.subscribe(name.durable)
 	s.name, s.owner, s.terms = name, name.user, t
-	e.subscriptions[name] = s
+	e.subscriptions[name], e.subscribers[name.user] = s, true
 	e.budget.addFixed(namedSubscriptionMemory + t.filter.memory())
 	d.users.Add(1)
 	if name.durable {
@@ -190,10 +189,10 @@ func (s *subscription) consumerCount() int {
 	return len(s.feeds)
 }
 
-func (s *subscription) isNoLocal() bool {
+func (s *subscription) leftOut() (sender uint64) {
 	s.dest.lock()
 	defer s.dest.unlock()
-	return s.noLocal != 0
+	return s.noLocal
 }
 
 // Unsubscribe removes a durable subscription that has no consumer, with its

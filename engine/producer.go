@@ -96,7 +96,7 @@ func (p *Producer) accept(b *batch) error {
 		p.skipTo(b.First.Seq)
 	}
 	switch {
-	case b.First.Stream != p.stream.id:
+	case !p.stream.stamp(b):
 		return codec.Errorf(codec.CodeProtocol, "a producer's batches must all have the same stream id")
 	case b.First.Seq != p.received || b.First.Seq >= everything.end:
 		return codec.Errorf(codec.CodeProtocol, "a batch starts at sequence number %d, but the next is %d", b.First.Seq, p.received)

@@ -27,6 +27,7 @@ type registry struct {
 	departed   Counts // of the destinations that have been removed
 
 	subscriptions map[subscriptionName]*subscription
+	subscribers   map[string]bool      // the users who have had one
 	identities    map[string]*identity // by connection id
 	clientIDs     map[userClientID]*identity
 

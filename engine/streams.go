@@ -1,8 +1,9 @@
 package engine
 
 import (
-	"cmp"
 	"container/list"
+	"crypto/rand"
+	"crypto/sha256"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,38 +26,72 @@ type streamKey struct {
 	id   codec.StreamID
 }
 
+// stamped turns the id that a client gave into the one that is stored and that
+// consumers see, which no other user can give a message.
+func (k streamKey) stamped() streamKey {
+	switch {
+	case k.user == "":
+	case k.id == codec.StreamID{}:
+		rand.Read(k.id[:])
+	default:
+		sum := sha256.Sum256(append(k.id[:], k.user...))
+		copy(k.id[:], sum[:])
+	}
+	return k
+}
+
 // stream is the high-water mark of one producer, or of one session's commits.
 // It tells a resend from a new message.
 type stream struct {
 	streamKey
-	mu        sync.Mutex    // held while a batch is tested against accepted and handed on
-	accepted  atomic.Uint64 // it and stored are the next number
+	given     codec.StreamID // by its client, once that has opened it
+	mu        sync.Mutex     // held while a batch is tested against accepted and handed on
+	accepted  atomic.Uint64  // it and stored are the next number
 	stored    atomic.Uint64
 	users     int // the table's lock guards the rest
 	idleSince time.Time
 	idle      *list.Element
 }
 
-// streams keeps the marks that are not in use for as long as age and memory allow.
-type streams struct {
-	budget *budget
-	mu     sync.Mutex
-	byKey  map[streamKey]*stream
-	idle   list.List // of *stream, oldest first
+// stamp gives b the stream's id, or reports that it is not of this stream.
+func (s *stream) stamp(b *batch) bool {
+	own := b.First.Stream == s.given
+	b.First.Stream = s.id
+	return own
 }
 
-// open shares no mark under an id of zeros, which cannot be anyone's own.
-func (t *streams) open(key streamKey) *stream {
+// streams keeps the marks that are not in use for as long as age and memory allow.
+type streams struct {
+	budget   *budget
+	hasUsers func() bool
+	mu       sync.Mutex
+	byKey    map[streamKey]*stream
+	owners   map[string]bool // the users who have had one
+	idle     list.List       // of *stream, oldest first
+}
+
+// open is for the id that a client gave.
+func (t *streams) open(given streamKey) *stream {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.hold(given.stamped())
+	if s.given != given.id { // other producers may be reading it
+		s.given = given.id
+	}
+	raise(&s.accepted, t.markOf(given))
+	return s
+}
+
+// hold shares no mark under an id of zeros, which cannot be anyone's own. The
+// caller holds the table's lock.
+func (t *streams) hold(key streamKey) *stream {
 	if key.id == (codec.StreamID{}) {
 		return &stream{streamKey: key}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	s := t.byKey[key]
 	if s == nil {
 		s = &stream{streamKey: key}
-		s.accepted.Store(t.markOf(key))
-		t.byKey[key] = s
+		t.byKey[key], t.owners[key.user] = s, true
 		t.budget.addFixed(streamMemory)
 	} else if s.idle != nil {
 		t.idle.Remove(s.idle)
@@ -66,13 +101,23 @@ func (t *streams) open(key streamKey) *stream {
 	return s
 }
 
-// markOf lets a stream go on from where it was before the broker had users. The
-// caller holds the table's lock.
-func (t *streams) markOf(key streamKey) uint64 {
-	if s := cmp.Or(t.byKey[key], t.byKey[streamKey{id: key.id}]); s != nil {
-		return s.accepted.Load()
+// markOf lets a stream go on from where it was before the broker gained or lost
+// its users. The caller holds the table's lock.
+func (t *streams) markOf(given streamKey) (mark uint64) {
+	under := func(user string) {
+		if s := t.byKey[streamKey{user, given.id}.stamped()]; s != nil {
+			mark = max(mark, s.accepted.Load())
+		}
 	}
-	return 0
+	if t.hasUsers() {
+		under(given.user)
+		under("")
+		return mark
+	}
+	for user := range t.owners {
+		under(user)
+	}
+	return mark
 }
 
 // close forgets s at once if its client has said that it will not resend.
@@ -91,9 +136,11 @@ func (t *streams) close(s *stream, forGood bool) {
 	}
 }
 
-// touch returns a stream that no producer holds.
+// touch returns a stream that no producer holds, by its stamped key.
 func (t *streams) touch(key streamKey) *stream {
-	s := t.open(key)
+	t.mu.Lock()
+	s := t.hold(key)
+	t.mu.Unlock()
 	t.close(s, false)
 	return s
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spillway-mq/spillway/codec"
@@ -8,28 +9,44 @@ import (
 
 // Each user has client ids and subscription names of their own. A subscription
 // from before the broker had users keeps its name, which has none, and goes to
-// the first who opens it.
+// the first who opens it. One from when the broker had users stays its user's,
+// and anyone may open it while there are none.
 
 // embeddingProgram stands for a user, on a broker that has users.
 const embeddingProgram = "(embedded)"
 
 // ownSubscription returns the one that client means by a name, if there is any.
-func (client *Client) ownSubscription(name subscriptionName) *subscription {
-	all := client.engine.subscriptions
+func (client *Client) ownSubscription(name subscriptionName) (found *subscription, _ error) {
+	e := client.engine
+	all := e.subscriptions
 	if s := all[name]; s != nil {
-		return s
+		return s, nil
+	}
+	if !e.HasUsers() {
+		for name.user = range e.subscribers {
+			if s := all[name]; s != nil && found != nil {
+				return nil, errSeveral(name.clientID, name.name)
+			} else if s != nil {
+				found = s
+			}
+		}
+		return found, nil
 	}
 	name.user = ""
 	if s := all[name]; s != nil && (s.owner == client.user || s.owner == "" && client.access.May(Receive, s.dest.name)) {
-		return s
+		return s, nil
 	}
-	return nil
+	return nil, nil
+}
+
+func errSeveral(clientID, name string) error {
+	return codec.Errorf(codec.CodeInUse, "several users have a subscription %q under the client id %q; the dashboard and the HTTP API can delete one", name, clientID)
 }
 
 // subscriptionToEnd returns the durable subscription of that user. With none
 // given it is the client's own, or else the only one that the client may manage.
 func (client *Client) subscriptionToEnd(user, clientID, name string) (*subscription, error) {
-	if s := client.ownSubscription(subscriptionName{client.user, clientID, name, true}); s != nil && (user == "" || user == client.user) {
+	if s, _ := client.ownSubscription(subscriptionName{client.user, clientID, name, true}); s != nil && (user == "" || user == client.user) {
 		if !client.mayEnd(s) {
 			return nil, errForeign(name)
 		}
@@ -47,7 +64,7 @@ func (client *Client) subscriptionToEnd(user, clientID, name string) (*subscript
 	case 1:
 		return found[0], nil
 	}
-	return nil, codec.Errorf(codec.CodeInUse, "%d users have a subscription %q under the client id %q; the dashboard and the HTTP API can delete one", len(found), name, clientID)
+	return nil, errSeveral(clientID, name)
 }
 
 // shown leaves out other users' subscriptions, unless a may manage their topic.
@@ -58,10 +75,12 @@ func (a *Access) shown(topic codec.Destination, all []codec.SubscriptionInfo) []
 	return slices.DeleteFunc(all, func(s codec.SubscriptionInfo) bool { return s.User != "" && s.User != a.User() })
 }
 
-// adopt is called under the registry's lock.
-func (e *Engine) adopt(o *adoptOp) {
-	o.sub.setOwner(o.owner)
-	e.submit(o, o.sub.journalled(), nil)
+// adopt makes s fit whoever opens it. The caller holds the registry's lock.
+func (e *Engine) adopt(s *subscription, user string, noLocal uint64) {
+	if o := (&adoptOp{s, cmp.Or(s.owner, user), noLocal}); o.owner != s.owner || noLocal != s.leftOut() {
+		s.setOwner(o.owner)
+		e.submit(o, s.journalled(), nil)
+	}
 }
 
 func (s *subscription) setOwner(user string) {
@@ -70,7 +89,7 @@ func (s *subscription) setOwner(user string) {
 	s.owner = user
 }
 
-// adoptOp gives a subscription that had no user to one.
+// adoptOp follows a subscription when the broker gains or loses its users.
 type adoptOp struct {
 	sub     *subscription
 	owner   string

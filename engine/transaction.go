@@ -130,7 +130,7 @@ func (t *Transaction) finish() {
 		}
 	}
 	if commit.mark.Seq > 0 {
-		list = append(list, &streamOp{e.streams.touch(streamKey{t.access.User(), commit.mark.Stream}), commit.mark.Seq, durable})
+		list = append(list, &streamOp{e.streams.touch(streamKey{t.access.User(), commit.mark.Stream}.stamped()), commit.mark.Seq, durable})
 	}
 	// One that needs no sync must not overtake one that does.
 	durable = t.syncing.Add(1) > 1 || durable

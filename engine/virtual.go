@@ -51,9 +51,7 @@ func (e *Engine) checkCreate(name codec.Destination, by *Access) error {
 // that d completes. The caller holds the registry's lock.
 func (e *Engine) introduceVirtual(d *destination) {
 	if !isVirtual(d.name) {
-		for _, pattern := range e.virtualPatterns {
-			e.addVirtualQueue(pattern, d.name)
-		}
+		e.addVirtualQueues(d.name)
 		return
 	}
 	if e.store != nil && e.running.Load() {
@@ -68,8 +66,32 @@ func (e *Engine) introduceVirtual(d *destination) {
 	}
 }
 
+// completeVirtual follows recovery, which makes only the queues that are stored.
+func (e *Engine) completeVirtual() {
+	e.naming.Lock()
+	defer e.naming.Unlock()
+	for name := range e.byName {
+		e.addVirtualQueues(name)
+	}
+}
+
+// restoreVirtual follows a deletion, since a pattern must not miss a topic that is still there.
+func (e *Engine) restoreVirtual(queue codec.Destination) {
+	e.naming.Lock()
+	defer e.naming.Unlock()
+	if topic, _, ok := virtualTopicOf(queue); ok && e.byName[topic] != nil {
+		e.addVirtualQueues(topic)
+	}
+}
+
+func (e *Engine) addVirtualQueues(topic codec.Destination) {
+	for _, pattern := range e.virtualPatterns {
+		e.addVirtualQueue(pattern, topic)
+	}
+}
+
 func (e *Engine) addVirtualQueue(pattern *destination, topic codec.Destination) {
-	if topics, prefix, _ := virtualTopicOf(pattern.name); !topic.IsPattern() && topics.Matches(topic) {
+	if topics, prefix, _ := virtualTopicOf(pattern.name); e.running.Load() && !topic.IsPattern() && topics.Matches(topic) {
 		if queue := (codec.Destination{Name: prefix + topic.Name}); queue.Validate() == nil {
 			e.findOrCreate(queue)
 		}

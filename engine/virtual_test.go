@@ -76,6 +76,38 @@ func TestAVirtualPatternCollectsNewTopicsUntilItIsDeleted(t *testing.T) {
 	}
 }
 
+func TestAVirtualPatternGoesOnCollectingATopicWhoseQueueIsDeleted(t *testing.T) {
+	all, e := queue("Consumer.audit.VirtualTopic.>"), start(t, Config{})
+	newReceiver(t, e, all).Close(0)
+	s := newSender(e, topic("VirtualTopic.a"))
+	s.send(t, 1, shape{})
+	own := queue("Consumer.audit.VirtualTopic.a")
+	must(0, connect(e).Delete(own))
+	s.send(t, 1, shape{count: 2})
+	if n := backlog(e, own); n != 2 {
+		t.Errorf("it has collected %d messages", n)
+	}
+}
+
+func TestAVirtualQueueThatAStartMakesOutlivesItsPattern(t *testing.T) {
+	all, fs := queue("Consumer.audit.VirtualTopic.>"), disktest.New()
+	e := must(open(small(fs)))
+	newReceiver(t, e, all).Close(0)
+	stop(t, e)
+
+	cfg := small(fs)
+	cfg.Policies = []Policy{{Destination: topic("VirtualTopic.a")}} // which exists before the engine runs
+	e = must(open(cfg))
+	must(0, connect(e).Delete(all))
+	syncEngine(t, e)
+	e = start(t, small(powerLoss(e, fs)))
+	defer stop(t, e)
+	newSender(e, topic("VirtualTopic.a")).send(t, 1, shape{})
+	if n := backlog(e, queue("Consumer.audit.VirtualTopic.a")); n != 1 {
+		t.Errorf("it has collected %d messages", n)
+	}
+}
+
 func TestAConsumerAcknowledgesInSeveralTransactionsAtOnce(t *testing.T) {
 	e := start(t, Config{})
 	newSender(e, queue("q")).send(t, 1, shape{count: 3})

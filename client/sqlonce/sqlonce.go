@@ -85,6 +85,9 @@ func (l *Ledger) Do(ctx context.Context, id codec.ID, work func(tx *sql.Tx) erro
 	if id == (codec.ID{}) {
 		return errors.New("sqlonce: the message has no id; only a received one does")
 	}
+	if id.Stream != (codec.StreamID{}) {
+		id.Text = "" // a sender can copy another's text, but not another user's stream
+	}
 	tx, err := l.db.BeginTx(ctx, nil)
 	if err != nil {
 		return fmt.Errorf("sqlonce: beginning a transaction: %w", err)

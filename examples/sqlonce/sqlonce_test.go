@@ -95,6 +95,7 @@ func suite(t *testing.T, dialect sqlonce.Dialect, db *sql.DB) {
 	for name, test := range map[string]func(fixture, *sqlonce.Ledger){
 		"a redelivery does nothing":    redelivery,
 		"consumers are independent":    independence,
+		"a copied text hides nothing":  copiedText,
 		"a failure records nothing":    failure,
 		"rivals do the work once":      rivals,
 		"pruning forgets only the old": pruning,
@@ -113,6 +114,12 @@ func redelivery(f fixture, ledger *sqlonce.Ledger) {
 		f.do(ledger, seq)
 	}
 	f.expectEffects(3)
+}
+
+func copiedText(f fixture, ledger *sqlonce.Ledger) {
+	must(f.T, ledger.Do(f.Context(), client.ID{Stream: [16]byte{2}, Text: id(1).String()}, effect))
+	f.do(ledger, 1)
+	f.expectEffects(2)
 }
 
 func independence(f fixture, _ *sqlonce.Ledger) {
