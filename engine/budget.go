@@ -29,6 +29,7 @@ type budget struct {
 	pressure chan struct{} // wakes the pager
 
 	fixed atomic.Int64 // connections, links, destinations and indexes
+	lent  atomic.Int64 // the part of fixed that connections and consumers have
 
 	// Every loop writes these for each batch, so they keep off the lines that it only reads.
 	_         cpu.CacheLinePad
@@ -88,12 +89,21 @@ func (b *budget) addFixed(bytes int64) {
 	b.callLine()
 }
 
-// reserveFixed is addFixed for something that a client asks for.
-func (b *budget) reserveFixed(bytes int64) error {
-	if b.fixed.Add(bytes) > 4*b.eighth {
-		b.addFixed(-bytes)
+// checkFixed refuses what would add to fixed costs that have no room to grow by bytes.
+func (b *budget) checkFixed(bytes int64) error {
+	if b.fixed.Load()+bytes > 4*b.eighth {
 		return codec.Errorf(codec.CodeLimit, "connections, producers, consumers and destinations fill half of the broker's memory limit of %s",
 			sizeText(b.limit()))
+	}
+	return nil
+}
+
+// reserveFixed is addFixed for something that a client asks for.
+func (b *budget) reserveFixed(bytes int64) error {
+	b.fixed.Add(bytes)
+	if err := b.checkFixed(0); err != nil {
+		b.addFixed(-bytes)
+		return err
 	}
 	if b.tight() {
 		signal(b.pressure)
@@ -101,15 +111,36 @@ func (b *budget) reserveFixed(bytes int64) error {
 	return nil
 }
 
-// reserveUpload is reserveFixed for a large frame. It leaves room for new
+// lend is reserveFixed for a connection or a consumer, until takeBack. A few are
+// always let in: what is stored may fill the half by itself, after a restart
+// with a lower limit for one, and only they can drain or delete it.
+func (b *budget) lend(bytes int64) error {
+	if b.lent.Add(bytes) <= b.eighth/4 {
+		b.addFixed(bytes)
+		return nil
+	}
+	err := b.reserveFixed(bytes)
+	if err != nil {
+		b.lent.Add(-bytes)
+	}
+	return err
+}
+
+func (b *budget) takeBack(bytes int64) {
+	b.lent.Add(-bytes)
+	b.addFixed(-bytes)
+}
+
+// lendForUpload is lend for a large frame. It leaves room for new
 // connections, and goes no further past the limit than one frame's headers.
-func (b *budget) reserveUpload(bytes int64) error {
+func (b *budget) lendForUpload(bytes int64) error {
 	if b.total()+bytes > b.limit()+b.eighth/8 {
 		return codec.Errorf(codec.CodeLimit, "the broker is at its memory limit of %s", sizeText(b.limit()))
 	}
 	spare := b.eighth / 2
 	err := b.reserveFixed(bytes + spare)
 	if err == nil {
+		b.lent.Add(bytes)
 		b.addFixed(-spare)
 	}
 	return err

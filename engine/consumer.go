@@ -95,11 +95,11 @@ func (client *Client) NewConsumer(o ConsumerOptions, wake func()) (*Consumer, er
 		wildcard: o.From.IsPattern() && o.From.Kind == codec.Queue, exclusive: o.Exclusive, browser: o.Browse,
 	}
 	c.holds, c.mayHold = o.Holds || o.MayHold || o.Transaction != nil, o.MayHold
-	if err := e.budget.reserveFixed(c.memory); err != nil {
+	if err := e.budget.lend(c.memory); err != nil {
 		return nil, err
 	}
 	if err := c.open(client, &o); err != nil {
-		e.budget.addFixed(-c.memory)
+		e.budget.takeBack(c.memory)
 		return nil, err
 	}
 	c.tx = o.Transaction
@@ -222,5 +222,5 @@ func (c *Consumer) close(seen uint64, why setback) {
 		e.releaseAndTidy(d)
 	}
 	c.charge()
-	e.budget.addFixed(-c.memory)
+	e.budget.takeBack(c.memory)
 }

@@ -205,13 +205,13 @@ func (e *Engine) MaxBodySize() int { return e.maxBodySize }
 func (e *Engine) MemoryLimit() int64 { return e.budget.limit() }
 
 // ReserveUpload is [Engine.Reserve] for a large message that is arriving.
-func (e *Engine) ReserveUpload(bytes int64) error { return e.budget.reserveUpload(bytes) }
+func (e *Engine) ReserveUpload(bytes int64) error { return e.budget.lendForUpload(bytes) }
 
 // Reserve takes memory for a connection from the budget, until [Engine.Unreserve].
-func (e *Engine) Reserve(bytes int64) error { return e.budget.reserveFixed(bytes) }
+func (e *Engine) Reserve(bytes int64) error { return e.budget.lend(bytes) }
 
 // Unreserve undoes [Engine.Reserve].
-func (e *Engine) Unreserve(bytes int64) { e.budget.addFixed(-bytes) }
+func (e *Engine) Unreserve(bytes int64) { e.budget.takeBack(bytes) }
 
 // ShortOfMemory reports that producers get no credit until batches leave memory
 // for the disk, which those under a [Hold] cannot.

@@ -133,3 +133,35 @@ func TestDeletedQueuesLeaveMemoryWithoutFurtherTraffic(t *testing.T) {
 	})
 	stop(t, e)
 }
+
+func TestQueuesThatFillTheMemoryLimitCanStillBeDrained(t *testing.T) {
+	const queues = 8000 // their fixed costs alone are over the lower limit
+	fs, nth := disktest.New(), func(i int) codec.Destination { return queue("q" + strconv.Itoa(i)) }
+	e := start(t, Config{FS: fs})
+	for i := range queues {
+		s := newSender(e, nth(i))
+		s.send(t, 1, shape{size: 8})
+		s.Close()
+	}
+	stop(t, e)
+
+	e = start(t, Config{FS: fs, MemoryLimit: MinMemoryLimit})
+	defer stop(t, e)
+	must(0, e.Reserve(8<<10)) // a connection
+	defer e.Unreserve(8 << 10)
+	c := connect(e)
+	_, toSend := c.NewProducer(nth(0), nil, func() {})
+	_, toCreate := c.NewConsumer(ConsumerOptions{From: queue("new")}, func() {})
+	for _, err := range []error{toSend, toCreate, e.Reserve(MinMemoryLimit / 8)} {
+		if err == nil || codec.AsError(err).Code != codec.CodeLimit {
+			t.Fatalf("got %v, want a refusal for lack of memory", err)
+		}
+	}
+	for i := range queues {
+		r := newReceiver(t, e, nth(i))
+		r.expect(0, 1)
+		r.Close(1)
+		must(0, c.Delete(nth(i)))
+	}
+	newSender(e, nth(0)).send(t, 1, shape{size: 8})
+}

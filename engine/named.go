@@ -111,6 +111,8 @@ func (client *Client) joinNamed(c *Consumer, d *destination, name subscriptionNa
 		default:
 			e.adopt(s, client.user, t.noLocal)
 		}
+	} else if err == nil {
+		err = e.budget.checkFixed(namedSubscriptionMemory)
 	}
 	if err != nil {
 		e.naming.Unlock()

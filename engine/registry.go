@@ -112,10 +112,13 @@ func (e *Engine) use(name codec.Destination) (*destination, error) {
 
 // checkRoomFor is called under the registry's lock.
 func (e *Engine) checkRoomFor(name codec.Destination) error {
-	if e.maxDestinations > 0 && len(e.byName) >= e.maxDestinations && e.byName[name] == nil {
+	switch {
+	case e.byName[name] != nil:
+		return nil
+	case e.maxDestinations > 0 && len(e.byName) >= e.maxDestinations:
 		return codec.Errorf(codec.CodeLimit, "cannot create %v: the broker is at its limit of %d destinations", name, e.maxDestinations)
 	}
-	return nil
+	return e.budget.checkFixed(destinationMemory)
 }
 
 // hold is use for the engine's own ends, which no limit stops.

@@ -19,10 +19,6 @@ func (c *Client) CreateTemporary(name codec.Destination) error {
 	if !name.Kind.IsTemporary() {
 		return codec.Errorf(codec.CodeDestination, "%v is not temporary", name)
 	}
-	if err := e.budget.reserveFixed(destinationMemory); err != nil {
-		return err
-	}
-	defer e.budget.addFixed(-destinationMemory) // it was only a test for room
 	e.naming.Lock()
 	defer e.naming.Unlock()
 	if err := e.checkRoomFor(name); err != nil {
