@@ -49,7 +49,10 @@ func TestIdleQueuesAreCheap(t *testing.T) {
 	conn, start = b.connect(), time.Now()
 	must(t, deleteQueues(b.ctx, conn, queues))
 	t.Log("deleted in", since(start))
-	b.expectMemoryBack(rss)
+	// The kill has left it the marks of producers that might resend.
+	marks := size(b.stats().MemoryUsed)
+	atMost(t, "memory by the broker's count", marks, 17*MiB)
+	b.expectMemoryBack(rss + marks)
 	fallsTo(t, "spill files", func() int { return len(b.files("spill-*")) }, 0)
 	b.crashAndRestart()
 	if left, err := b.connect().Destinations(b.ctx); err != nil || len(left) > 0 {
