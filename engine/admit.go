@@ -84,7 +84,7 @@ func (p *Producer) publishPart(b *batch, n int) {
 		envelope, data := b.slice(int(p.published-b.First.Seq), n)
 		b, _ = copyBatch(b.budget, &envelope, data) // it was valid before
 	}
-	p.publish(b, slices.Contains(p.counted, p.dest))
+	p.publish(b)
 	if p.tx == nil {
 		raise(&p.stream.accepted, p.published)
 	}

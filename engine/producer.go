@@ -134,7 +134,7 @@ func (p *Producer) Resume(next uint64) error {
 }
 
 // publish takes over b, and hands it to the destination and its routes.
-func (p *Producer) publish(b *batch, counted bool) {
+func (p *Producer) publish(b *batch) {
 	e := p.dest.engine
 	p.published += uint64(b.Count)
 	var routes []*destination
@@ -160,13 +160,12 @@ func (p *Producer) publish(b *batch, counted bool) {
 	if b.publish = p.opFor(p.lane, b); p.lane.durable {
 		last = &b.publish
 	}
-	b.publish.counted = counted
 	if last == nil {
 		b.publish.apply()
 	}
 	for _, d := range routes {
 		o := p.opFor(d.lane(b.Priority.Level(), persistent && d.journals(anyway)), b)
-		if o.counted = slices.Contains(p.counted, d); !o.lane.durable {
+		if !o.lane.durable {
 			o.apply()
 			continue
 		}
@@ -186,7 +185,7 @@ func (d *destination) journals(anyway bool) bool {
 }
 
 func (p *Producer) opFor(l *lane, b *batch) publishOp {
-	o := publishOp{lane: l, batch: b, user: p.stream.user}
+	o := publishOp{lane: l, batch: b, user: p.stream.user, counted: slices.Contains(p.counted, l.dest)}
 	if l.dest.name.Kind.IsTopic() {
 		o.sender, o.sifted = p.client.sender, l.dest.sift(b)
 	}
