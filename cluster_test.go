@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"github.com/spillway-mq/spillway"
 	"github.com/spillway-mq/spillway/client"
 	"github.com/spillway-mq/spillway/codec"
+	"github.com/spillway-mq/spillway/internal/freeport"
 )
 
 // nodes is a cluster in this process. bench/ has the faults that need processes.
@@ -29,17 +29,11 @@ type nodes struct {
 	adjust  func(*spillway.Config)
 }
 
-func freeAddress() string {
-	ln := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer ln.Close()
-	return ln.Addr().String()
-}
-
 func newNodes(t *testing.T, count uint64) *nodes {
 	t.Parallel()
 	c := &nodes{T: t, dir: t.TempDir(), peers: map[uint64]string{}, clients: map[uint64]string{}, running: map[uint64]*spillway.Broker{}}
 	for n := range count {
-		c.peers[1+n], c.clients[1+n] = freeAddress(), freeAddress()
+		c.peers[1+n], c.clients[1+n] = must(freeport.Address()), must(freeport.Address())
 	}
 	t.Cleanup(func() {
 		for n := range c.running {
@@ -180,7 +174,7 @@ func TestASingleNodeGrowsAndItsMembersAreReplaced(t *testing.T) {
 	c.start(3).leadWith(conn, 3)
 	c.expect(conn, orders, 0, 500)
 
-	c.peers[4], c.clients[4] = freeAddress(), freeAddress()
+	c.peers[4], c.clients[4] = must(freeport.Address()), must(freeport.Address())
 	ok(t, c.start(4).dial().AddNode(bounded(t), 4, c.peers[4]))
 	c.settled(conn, 4)
 	if err := conn.RemoveNode(bounded(t), 3); !errors.Is(err, client.ErrInUse) {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/spillway-mq/spillway/internal/freeport"
 )
 
 // Options sets a peer up.
@@ -56,15 +58,14 @@ func tool(parts ...string) (string, error) {
 	return path, nil
 }
 
-// freeAddresses returns n loopback addresses that were free just now.
+// freeAddresses returns n loopback addresses that nothing else will be given.
 func freeAddresses(n int) (addresses []string, err error) {
 	for range n {
-		ln, err := net.Listen("tcp", "127.0.0.1:0")
+		address, err := freeport.Address()
 		if err != nil {
 			return nil, err
 		}
-		defer ln.Close()
-		addresses = append(addresses, ln.Addr().String())
+		addresses = append(addresses, address)
 	}
 	return addresses, nil
 }

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
-	"net"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/spillway-mq/spillway"
+	"github.com/spillway-mq/spillway/internal/freeport"
 )
 
 // outputOf runs a command in this process, and returns what it prints and then its error.
@@ -26,12 +26,11 @@ func TestClusterCommandsWorkThroughAnyNode(t *testing.T) {
 	t.Parallel()
 	peers, dirs, nodes := map[uint64]string{}, map[uint64]string{}, map[uint64]*spillway.Broker{}
 	reserve := func(n uint64) {
-		ln, err := net.Listen("tcp", "127.0.0.1:0")
+		address, err := freeport.Address()
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer ln.Close()
-		peers[n], dirs[n] = ln.Addr().String(), t.TempDir()
+		peers[n], dirs[n] = address, t.TempDir()
 	}
 	start := func(n uint64) {
 		b, err := spillway.Start(spillway.Config{

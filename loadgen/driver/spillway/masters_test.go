@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,16 +12,11 @@ import (
 	embedded "github.com/spillway-mq/spillway"
 	"github.com/spillway-mq/spillway/client"
 	"github.com/spillway-mq/spillway/client/spread"
+	"github.com/spillway-mq/spillway/internal/freeport"
 	"github.com/spillway-mq/spillway/loadgen/driver"
 	"github.com/spillway-mq/spillway/loadgen/driver/drivertest"
 	"github.com/spillway-mq/spillway/loadgen/driver/spillway"
 )
-
-func freeAddress() string {
-	ln := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer ln.Close()
-	return ln.Addr().String()
-}
 
 func TestMastersConformAndLeaveNothing(t *testing.T) {
 	a, first := start(t, embedded.Config{DataDir: t.TempDir()})
@@ -61,7 +55,7 @@ func TestAKeyGoesWhereTheClientSendsIt(t *testing.T) {
 
 func TestWithReconnectTheLoadGoesRoundAMasterThatIsDown(t *testing.T) {
 	_, first := start(t, embedded.Config{DataDir: t.TempDir()})
-	config := embedded.Config{DataDir: t.TempDir(), Listen: []string{freeAddress()}}
+	config := embedded.Config{DataDir: t.TempDir(), Listen: []string{must(freeport.Address())}}
 	second := must(embedded.Start(config))
 	t.Cleanup(func() { second.Close() })
 	spec := drivertest.Spec(driver.Address{Masters: [][]string{first.Hosts, config.Listen}, Options: map[string]string{"reconnect": "20s"}})
@@ -90,10 +84,10 @@ func TestWithReconnectTheLoadGoesRoundAMasterThatIsDown(t *testing.T) {
 
 func TestAClusterIsDescribed(t *testing.T) {
 	for async, want := range map[bool]string{false: "3-node cluster with synchronous", true: "3-node cluster with asynchronous"} {
-		peers := map[uint64]string{1: freeAddress(), 2: freeAddress(), 3: freeAddress()}
+		peers := map[uint64]string{1: must(freeport.Address()), 2: must(freeport.Address()), 3: must(freeport.Address())}
 		spec := driver.Spec{Destinations: []string{"q"}, Durability: driver.Synced, Acked: true, DryRun: true}
 		for node := range peers {
-			address := freeAddress()
+			address := must(freeport.Address())
 			b := must(embedded.Start(embedded.Config{
 				DataDir: t.TempDir(), Listen: []string{address}, Logger: slog.New(slog.DiscardHandler),
 				Cluster: embedded.Cluster{Node: node, Peers: peers, Secret: "a secret of some length", Async: async},
