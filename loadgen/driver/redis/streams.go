@@ -123,11 +123,13 @@ func (b *broker) trim() {
 			oldest, _ := pending[1].ToString() // nil if none is pending
 			needed = append(needed, p.delivered, cmp.Or(oldest, p.delivered))
 		}
-		// An id starts with its millisecond, which is near enough.
-		for i := range needed {
-			needed[i], _, _ = strings.Cut(needed[i], "-")
-		}
-		oldest := slices.MinFunc(needed, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+		oldest := slices.MinFunc(needed, compareIDs)
 		c.Do(b.life, c.B().Xtrim().Key(stream).Minid().Almost().Threshold(oldest).Limit(0).Build())
 	}
+}
+
+// compareIDs orders entry ids: a millisecond, a dash, and a number within it.
+func compareIDs(a, b string) int {
+	byValue := func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
+	return slices.CompareFunc(strings.Split(a, "-"), strings.Split(b, "-"), byValue)
 }
